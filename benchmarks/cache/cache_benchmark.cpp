@@ -37,11 +37,6 @@ Json llama_op(int hidden) {
                       {"rounding", "before_weight"}};
 }
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values.at(values.size() / 2);
-}
-
 void measure_precompile(const std::vector<std::string>& paths) {
   Json::Array configs;
   for (const std::string& path : paths) {

@@ -40,11 +40,6 @@ std::vector<Case> make_cases() {
   return cases;
 }
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
 // The median time to create the kernel in a new context.
 double creation_seconds(const Op& op, const Json& context_options) {
   const std::string op_json = to_json(op).dump();

@@ -5,6 +5,8 @@
 #include <map>
 #include <numeric>
 
+#include "tools/harness/timing.h"
+
 namespace nj {
 namespace {
 
@@ -27,11 +29,6 @@ double geometric_mean(const Times& times) {
     sum += std::log(seconds);
   }
   return std::exp(sum / static_cast<double>(times.size()));
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
 }
 
 Times median_of_each(const std::vector<Times>& samples) {

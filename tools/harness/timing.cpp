@@ -45,4 +45,9 @@ std::vector<double> best_seconds(Session& session, const std::vector<Work>& cont
   return best;
 }
 
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values.at(values.size() / 2);
+}
+
 }  // namespace nj

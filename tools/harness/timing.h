@@ -17,4 +17,7 @@ double wall_seconds(const Work& work);
 std::vector<double> best_seconds(Session& session, const std::vector<Work>& contenders,
                                  double budget_seconds);
 
+// Of an even count, the greater of the middle two. There must be at least one value.
+double median(std::vector<double> values);
+
 }  // namespace nj
