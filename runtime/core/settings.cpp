@@ -23,4 +23,13 @@ int64_t setting_or(const Settings& settings, std::string_view name, int64_t fall
   return found == settings.end() ? fallback : found->second;
 }
 
+int64_t setting_in_range(const Settings& overrides, std::string_view name, int64_t fallback,
+                         int64_t lowest, int64_t highest) {
+  const int64_t value = setting_or(overrides, name, fallback);
+  if (value < lowest || value > highest) {
+    reject("schedule.{} must be from {} to {} for this op, not {}", name, lowest, highest, value);
+  }
+  return value;
+}
+
 }  // namespace nj

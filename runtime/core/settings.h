@@ -17,4 +17,8 @@ Json to_json(const Settings& settings);
 
 int64_t setting_or(const Settings& settings, std::string_view name, int64_t fallback);
 
+// As setting_or(), for a schedule's key. It rejects a value outside `lowest` to `highest`.
+int64_t setting_in_range(const Settings& overrides, std::string_view name, int64_t fallback,
+                         int64_t lowest, int64_t highest);
+
 }  // namespace nj

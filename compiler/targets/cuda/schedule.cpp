@@ -99,14 +99,6 @@ class Planner {
   }
 
  private:
-  int64_t setting(std::string_view key, int64_t fallback, int64_t lowest, int64_t highest) const {
-    const int64_t value = setting_or(overrides_, key, fallback);
-    if (value < lowest || value > highest) {
-      reject("schedule.{} must be from {} to {} for this op, not {}", key, lowest, highest, value);
-    }
-    return value;
-  }
-
   int64_t chunk_registers(DType dtype) const {
     return ceil_div(schedule_.chunk * size_of(dtype), kRegisterBytes);
   }
@@ -173,13 +165,15 @@ class Planner {
 
   void choose_threads() {
     const int64_t group_threads = std::max<int64_t>(1, program_.group / schedule_.chunk);
-    const int64_t threads = setting("threads", std::max(usual_threads(), group_threads),
-                                    group_threads, kMaxBlockThreads);
+    const int64_t threads =
+        setting_in_range(overrides_, "threads", std::max(usual_threads(), group_threads),
+                         group_threads, kMaxBlockThreads);
     if (threads % kWarpThreads != 0 && kWarpThreads % threads != 0) {
       reject("schedule.threads must be a divisor or a multiple of 32, not {}", threads);
     }
-    const int64_t rows = setting("rows", std::max<int64_t>(1, kSmallBlockThreads / threads), 1,
-                                 kMaxBlockThreads / threads);
+    const int64_t rows =
+        setting_in_range(overrides_, "rows", std::max<int64_t>(1, kSmallBlockThreads / threads), 1,
+                         kMaxBlockThreads / threads);
     if (rows * threads % kWarpThreads != 0) {
       reject("schedule.rows ({}) times threads ({}) must be a multiple of 32", rows, threads);
     }
@@ -195,7 +189,8 @@ class Planner {
     if (schedule_.steps <= register_steps()) {
       usual = Staging::registers;
     }
-    schedule_.staging = static_cast<Staging>(setting("staging", static_cast<int64_t>(usual), 0, 2));
+    schedule_.staging = static_cast<Staging>(
+        setting_in_range(overrides_, "staging", static_cast<int64_t>(usual), 0, 2));
     if (schedule_.staging == Staging::registers) {
       if (schedule_.steps > kMaxForcedSteps) {
         reject("the schedule keeps {} chunks in each thread's registers, and at most {} fit",
@@ -222,7 +217,8 @@ class Planner {
     const int64_t room = kBatchRegisters / (schedule_.sums_in_registers ? 2 : 1);
     const int64_t per_step = std::max(load_registers(), chunk_registers(program_.arithmetic));
     const int64_t usual = in_registers ? steps : std::clamp<int64_t>(room / per_step, 1, kMaxBatch);
-    schedule_.batch = std::min(setting("batch", usual, 1, kMaxForcedSteps), steps);
+    schedule_.batch =
+        std::min(setting_in_range(overrides_, "batch", usual, 1, kMaxForcedSteps), steps);
     schedule_.is_unrolled =
         in_registers || schedule_.sums_in_registers || steps < 2 * schedule_.batch;
     schedule_.loads_early = in_registers && steps * load_registers() <= kEarlyLoadRegisters;
@@ -241,7 +237,8 @@ class Planner {
                                     8 * registers * threads > 7 * kMultiprocessorRegisters;
     const int64_t affordable = std::max<int64_t>(1, kMaxWorkspaceBytes / partial_bytes(program_));
     const int64_t usual = gpu_.multiprocessors * schedule_.resident_blocks * schedule_.block_rows;
-    schedule_.max_workers = setting("workers", std::min(usual, affordable), 1, affordable);
+    schedule_.max_workers =
+        setting_in_range(overrides_, "workers", std::min(usual, affordable), 1, affordable);
   }
 
   const ir::Program& program_;
