@@ -41,6 +41,15 @@ function(normjit_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Adds each folder that matches `pattern` and has a CMakeLists.txt, in the order of their names.
+function(normjit_add_folders pattern)
+  file(GLOB list_files CONFIGURE_DEPENDS ${pattern}/CMakeLists.txt)
+  foreach(list_file IN LISTS list_files)
+    cmake_path(GET list_file PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
+
 # Makes a library export its normjit_* functions and nothing else, since it lives in other people's
 # processes. It is never unloaded: its threads and thread-local data may outlive a dlclose().
 function(normjit_export_only_api target)

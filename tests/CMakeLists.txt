@@ -29,9 +29,5 @@ function(normjit_test name)
 endfunction()
 
 # Each folder with a CMakeLists.txt is a suite, or a device double that suites use.
-file(GLOB doubles CONFIGURE_DEPENDS support/*/CMakeLists.txt)
-file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(list_file IN LISTS doubles suites)
-  cmake_path(GET list_file PARENT_PATH folder)
-  add_subdirectory(${folder})
-endforeach()
+normjit_add_folders(support/*)
+normjit_add_folders(*)

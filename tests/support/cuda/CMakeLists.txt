@@ -2,27 +2,8 @@
 # NORMJIT_CUDA_DOUBLE_DIR on LD_LIBRARY_PATH.
 set(NORMJIT_CUDA_DOUBLE_DIR ${PROJECT_BINARY_DIR}/doubles/cuda CACHE INTERNAL "")
 
-add_library(cuda_double SHARED
-  driver/contexts.cpp
-  driver/entry_points.cpp
-  driver/launch.cpp
-  driver/memory.cpp
-  driver/modules.cpp
-  driver/streams.cpp
-  ptx/bitwise.cpp
-  ptx/collective.cpp
-  ptx/comparison.cpp
-  ptx/conversion.cpp
-  ptx/floating.cpp
-  ptx/formats.cpp
-  ptx/global_memory.cpp
-  ptx/integer.cpp
-  ptx/interpreter.cpp
-  ptx/memory_access.cpp
-  ptx/parser.cpp
-  ptx/shared_memory.cpp
-  ptx/statement.cpp
-  ptx/tokens.cpp)
+normjit_sources(sources *.cpp)
+add_library(cuda_double SHARED ${sources})
 target_compile_features(cuda_double PRIVATE cxx_std_20)
 target_include_directories(cuda_double PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(cuda_double PROPERTIES

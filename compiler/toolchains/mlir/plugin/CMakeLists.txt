@@ -9,7 +9,8 @@ if(NOT MLIR_FOUND OR NOT LLVM_VERSION_MAJOR EQUAL 22)
     "libmlir-22-dev. To build for CUDA and Ascend alone, pass -DNORMJIT_MLIR=OFF.")
 endif()
 
-add_library(normjit_mlir MODULE codegen.cpp image.cpp lowering.cpp plugin.cpp)
+normjit_sources(plugin_sources *.cpp)
+add_library(normjit_mlir MODULE ${plugin_sources})
 target_include_directories(normjit_mlir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 # These files only drive LLVM, and optimizing its headers doubles their build time.
 target_compile_options(normjit_mlir PRIVATE -O0)
