@@ -118,10 +118,6 @@ normjit::Error error_of(const std::function<void()>& action) {
   return {NORMJIT_OK, ""};
 }
 
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 size_t count_lines(std::string_view text) {
   return static_cast<size_t>(std::ranges::count(text, '\n'));
 }

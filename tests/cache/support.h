@@ -15,6 +15,7 @@
 #include "normjit/normjit.hpp"
 #include "runtime/core/artifact.h"
 #include "runtime/core/error.h"
+#include "tests/support/contains.h"
 #include "tests/support/temp_folder.h"
 
 namespace nj::testing {
@@ -47,7 +48,6 @@ void make_bundle(const std::string& folder, const Json::Array& ops, const Json::
 // The error that `action` throws; its status is NORMJIT_OK if there is none.
 normjit::Error error_of(const std::function<void()>& action);
 
-bool contains(std::string_view text, std::string_view part);
 size_t count_lines(std::string_view text);
 
 // ---- Files ----

@@ -8,6 +8,7 @@
 #include "runtime/devices/cuda/context.h"
 #include "runtime/devices/device.h"
 #include "tests/cuda/support.h"
+#include "tests/support/contains.h"
 
 namespace nj::testing {
 namespace {
@@ -193,8 +194,8 @@ TEST_CASE("code that a GPU cannot run is refused when the kernel is created") {
   }
   session();
   const ContextScope scope(cuda::primary_context(kOlder));
-  CHECK(refusal_of(small_op(), "cuda:sm_90").find("this GPU is sm_86") != std::string::npos);
-  CHECK(refusal_of(staged_op(), "cuda:sm_80").find("shared memory") != std::string::npos);
+  CHECK(contains(refusal_of(small_op(), "cuda:sm_90"), "this GPU is sm_86"));
+  CHECK(contains(refusal_of(staged_op(), "cuda:sm_80"), "shared memory"));
 }
 
 }  // namespace nj::testing

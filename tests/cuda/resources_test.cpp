@@ -13,6 +13,7 @@
 #include "runtime/core/file.h"
 #include "runtime/core/text.h"
 #include "tests/cuda/support.h"
+#include "tests/support/contains.h"
 #include "tests/support/temp_folder.h"
 
 namespace nj::testing {
@@ -45,7 +46,7 @@ void expect_no_local_memory(const std::string& report) {
   INFO(report);
   int kernels = 0;
   for (const std::string& line : split(report, '\n')) {
-    if (line.find("stack frame") != std::string::npos) {
+    if (contains(line, "stack frame")) {
       CHECK(line.ends_with(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"));
       ++kernels;
     }
@@ -57,7 +58,7 @@ void expect_only_wide_accesses(const std::string& ptx) {
   const size_t begin = ptx.find(fmt::format(".entry {}(", cuda::kRowsEntry));
   const std::string kernel = ptx.substr(begin, ptx.find(".entry", begin + 1) - begin);
   for (const std::string_view access : {"ld.global", "st.global"}) {
-    CHECK(kernel.find(access) != std::string::npos);
+    CHECK(contains(kernel, access));
     for (size_t at = kernel.find(access); at != std::string::npos;
          at = kernel.find(access, at + 1)) {
       CHECK(kernel.substr(at, access.size() + 7) == fmt::format("{}.v4.b32", access));
@@ -145,8 +146,8 @@ TEST_CASE("every architecture compiles, and MLIR asks for no newer PTX than it m
   for (const std::string_view arch : architectures_of(Family::cuda)) {
     INFO(arch);
     const std::string ptx = backend().assembly(job_for(op, arch, "mlir"));
-    CHECK(ptx.find(".version " + first_versions.at(arch) + "\n") != std::string::npos);
-    CHECK(ptx.find(".extern .func") == std::string::npos);
+    CHECK(contains(ptx, ".version " + first_versions.at(arch) + "\n"));
+    CHECK_FALSE(contains(ptx, ".extern .func"));
     expect_no_local_memory(assemble(ptx, arch));
     CHECK(section(backend().compile(job_for(op, arch, "nvrtc")).sections, "binary")
               .starts_with("\177ELF"));
@@ -162,9 +163,9 @@ TEST_CASE("no product and sum can be contracted behind the program's back") {
           R"("norm": "layer", "dtype": "f64", "backward": ["x", "weight"])"}) {
       const std::string ptx =
           backend().assembly(job_for(make_op(2560, members), "sm_100", toolchain));
-      CHECK(ptx.find("add.rn.f") != std::string::npos);
+      CHECK(contains(ptx, "add.rn.f"));
       for (const char* loose : {"add.f", "sub.f", "mul.f", "f32x2"}) {
-        CHECK(ptx.find(loose) == std::string::npos);
+        CHECK_FALSE(contains(ptx, loose));
       }
     }
   }

@@ -5,6 +5,7 @@
 
 #include "runtime/core/settings.h"
 #include "tests/cuda/support.h"
+#include "tests/support/contains.h"
 #include "tests/support/random_op.h"
 
 namespace nj::testing {
@@ -103,13 +104,13 @@ TEST_CASE("a schedule that cannot work is refused, with its cause") {
     }
     return std::string();
   };
-  CHECK(refusal(64, {{"threads", 48}}).find("a divisor or a multiple of 32") != std::string::npos);
-  CHECK(refusal(64, {{"threads", 0}}).find("from 1 to 1024") != std::string::npos);
-  CHECK(refusal(64, {{"threads", 8}, {"rows", 3}}).find("a multiple of 32") != std::string::npos);
-  CHECK(refusal(64, {{"threads", 512}, {"rows", 3}}).find("from 1 to 2") != std::string::npos);
-  CHECK(refusal(64, {{"staging", 3}}).find("from 0 to 2") != std::string::npos);
-  CHECK(refusal(1 << 20, {{"staging", 0}}).find("registers") != std::string::npos);
-  CHECK(refusal(1 << 20, {{"staging", 1}}).find("shared memory") != std::string::npos);
+  CHECK(contains(refusal(64, {{"threads", 48}}), "a divisor or a multiple of 32"));
+  CHECK(contains(refusal(64, {{"threads", 0}}), "from 1 to 1024"));
+  CHECK(contains(refusal(64, {{"threads", 8}, {"rows", 3}}), "a multiple of 32"));
+  CHECK(contains(refusal(64, {{"threads", 512}, {"rows", 3}}), "from 1 to 2"));
+  CHECK(contains(refusal(64, {{"staging", 3}}), "from 0 to 2"));
+  CHECK(contains(refusal(1 << 20, {{"staging", 0}}), "registers"));
+  CHECK(contains(refusal(1 << 20, {{"staging", 1}}), "shared memory"));
 }
 
 }  // namespace nj::testing
