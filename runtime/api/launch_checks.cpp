@@ -12,13 +12,6 @@ namespace {
 
 // More than any address space, and small enough that sums of a few offsets cannot overflow.
 constexpr int64_t kMaxBytes = int64_t{1} << 58;
-constexpr uintptr_t kWorkspaceAlignment = 16;
-
-// Arm and some allocators keep a tag in a pointer's top byte.
-int64_t address_of(const void* pointer) {
-  constexpr uintptr_t kWithoutTag = (uintptr_t{1} << 56) - 1;
-  return static_cast<int64_t>(reinterpret_cast<uintptr_t>(pointer) & kWithoutTag);
-}
 
 int64_t count_rows(const normjit_launch_args& args) {
   if (args.struct_size != sizeof args) {
@@ -85,26 +78,26 @@ View check_operand(const OperandSpec& spec, const normjit_launch_args& args) {
 
 void check_pair(const OperandSpec& a, const View& a_view, const OperandSpec& b,
                 const View& b_view) {
-  const bool in_place = a.is_output != b.is_output && a.layout == Layout::element &&
-                        b.layout == Layout::element && a_view == b_view;
+  const bool in_place = may_be_in_place(a, b) && a_view == b_view;
   if (!in_place && overlaps(a_view, b_view)) {
     reject("{} and {} overlap; an output may only be exactly the same view as a per-element input",
            name_of(a.operand), name_of(b.operand));
   }
 }
 
-View check_workspace(const normjit_launch_args& args, size_t needed) {
-  const size_t given = args.workspace == nullptr ? 0 : args.workspace_size;
-  if (given < needed) {
-    reject("the workspace has {} bytes, but this launch needs {}", given, needed);
-  }
-  if (reinterpret_cast<uintptr_t>(args.workspace) % kWorkspaceAlignment != 0) {
-    reject("the workspace is not aligned to {} bytes", kWorkspaceAlignment);
-  }
-  return dense_view(args.workspace, static_cast<int64_t>(needed));
-}
-
 }  // namespace
+
+void check_workspace_memory(const void* workspace, size_t size, size_t needed,
+                            std::string_view user) {
+  constexpr uintptr_t kAlignment = 16;
+  const size_t given = workspace == nullptr ? 0 : size;
+  if (given < needed) {
+    reject("the workspace has {} bytes, but this {} needs {}", given, user, needed);
+  }
+  if (reinterpret_cast<uintptr_t>(workspace) % kAlignment != 0) {
+    reject("the workspace is not aligned to {} bytes", kAlignment);
+  }
+}
 
 LaunchChecker::LaunchChecker(std::vector<OperandSpec> operands) : operands_(std::move(operands)) {
   for (size_t slot = 0; slot < kOperandCount; ++slot) {
@@ -143,7 +136,8 @@ bool LaunchChecker::check(const normjit_launch_args& args, const Executable& exe
   }
 
   if (const size_t needed = executable.workspace_size(rows); needed > 0) {
-    const View workspace = check_workspace(args, needed);
+    check_workspace_memory(args.workspace, args.workspace_size, needed, "launch");
+    const View workspace = dense_view(args.workspace, static_cast<int64_t>(needed));
     for (size_t index = 0; index < count; ++index) {
       if (ranges_meet(workspace, views[index])) {
         reject("the workspace overlaps {}", name_of(specs[index]->operand));

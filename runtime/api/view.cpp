@@ -4,14 +4,12 @@
 #include <cstdlib>
 #include <utility>
 
+#include "runtime/core/numeric.h"
+
 namespace nj {
 namespace {
 
 using Axis = View::Axis;
-
-int64_t floor_div(int64_t value, int64_t divisor) {
-  return (value / divisor) - (value % divisor < 0 ? 1 : 0);
-}
 
 // The differences k * stride between rows along one axis, for k from `lowest` to `highest`.
 struct Steps {

@@ -5,6 +5,12 @@
 
 namespace nj {
 
+// Arm and some allocators keep a tag in a pointer's top byte.
+inline int64_t address_of(const void* pointer) {
+  constexpr uintptr_t kWithoutTag = (uintptr_t{1} << 56) - 1;
+  return static_cast<int64_t>(reinterpret_cast<uintptr_t>(pointer) & kWithoutTag);
+}
+
 // Row (i, j) is the `row_bytes` bytes at `address + i * outer.stride + j * inner.stride`.
 struct View {
   struct Axis {

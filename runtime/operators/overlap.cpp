@@ -3,6 +3,9 @@
 #include <cstdlib>
 #include <functional>
 
+#include "runtime/api/view.h"
+#include "runtime/core/numeric.h"
+
 namespace nj {
 namespace {
 
@@ -54,10 +57,6 @@ class OffsetSum {
     Interval rest;  // What the terms of shorter strides can add up to.
   };
 
-  static int64_t floor_div(int64_t value, int64_t divisor) {
-    return (value / divisor) - (value % divisor < 0 ? 1 : 0);
-  }
-
   // Tries only the counts that leave the target within reach of the shorter strides.
   Overlap search(size_t index, Interval target) {
     if (index == size_) {
@@ -82,16 +81,11 @@ class OffsetSum {
   int64_t steps_ = 0;
 };
 
-// Arm and some allocators keep a tag in a pointer's top byte.
-int64_t address_of(const Tensor& tensor) {
-  constexpr uintptr_t kWithoutTag = (uintptr_t{1} << 56) - 1;
-  return static_cast<int64_t>(reinterpret_cast<uintptr_t>(tensor.data) & kWithoutTag);
-}
-
 // From the first byte to the last, of a tensor that has elements.
 Interval bytes_of(const Tensor& tensor) {
   const int64_t size = size_of(tensor.dtype);
-  Interval bytes{.low = address_of(tensor), .high = address_of(tensor) + size - 1};
+  const int64_t address = address_of(tensor.data);
+  Interval bytes{.low = address, .high = address + size - 1};
   for (size_t axis = 0; axis < tensor.rank(); ++axis) {
     const int64_t span = (tensor.shape[axis] - 1) * tensor.strides[axis] * size;
     (span < 0 ? bytes.low : bytes.high) += span;
@@ -126,7 +120,7 @@ Overlap find_overlap(const Tensor& a, const Tensor& b) {
   OffsetSum difference;
   add_axes(difference, a, 1);
   add_axes(difference, b, -1);
-  const int64_t distance = address_of(b) - address_of(a);
+  const int64_t distance = address_of(b.data) - address_of(a.data);
   return difference.reaches(
       {.low = distance - size_of(a.dtype) + 1, .high = distance + size_of(b.dtype) - 1});
 }

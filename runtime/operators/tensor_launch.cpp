@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "runtime/api/launch_checks.h"
 #include "runtime/core/error.h"
 #include "runtime/core/numeric.h"
 #include "runtime/operators/copy.h"
@@ -12,14 +13,9 @@ namespace {
 
 // Gives dense copies the alignment that the fastest kernels want.
 constexpr int64_t kAlignment = 256;
-constexpr uintptr_t kWorkspaceAlignment = 16;
 
 std::string_view verb_for(Overlap overlap) {
   return overlap == Overlap::found ? "overlap" : "interleave too intricately to check for overlap";
-}
-
-bool may_be_in_place(const OperandSpec& a, const OperandSpec& b) {
-  return a.is_output != b.is_output && a.layout == Layout::element && b.layout == Layout::element;
 }
 
 struct AlignedDelete {
@@ -180,13 +176,7 @@ void TensorLaunch::check_overlaps() const {
 
 void TensorLaunch::check_workspace(const normjit_run_options& resources) const {
   const size_t needed = workspace_size();
-  const size_t given = resources.workspace == nullptr ? 0 : resources.workspace_size;
-  if (given < needed) {
-    reject("the workspace has {} bytes, but this call needs {}", given, needed);
-  }
-  if (reinterpret_cast<uintptr_t>(resources.workspace) % kWorkspaceAlignment != 0) {
-    reject("the workspace is not aligned to {} bytes", kWorkspaceAlignment);
-  }
+  check_workspace_memory(resources.workspace, resources.workspace_size, needed, "call");
   const Tensor bytes = dense_tensor(resources.workspace, DType::i8, {static_cast<int64_t>(needed)});
   for (const Slot& slot : slots_) {
     if (const Overlap found = find_overlap(bytes, *slot.binding->tensor); found != Overlap::none) {
