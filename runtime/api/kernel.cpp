@@ -4,6 +4,7 @@
 #include <array>
 
 #include "runtime/api/boundary.h"
+#include "runtime/devices/device.h"
 
 namespace nj {
 namespace {
@@ -11,8 +12,6 @@ namespace {
 static_assert(index_of(Operand::dbias) == NORMJIT_DBIAS);
 static_assert(static_cast<int>(DType::i8) == NORMJIT_I8);
 static_assert(static_cast<int>(Layout::group) == NORMJIT_PER_GROUP);
-
-constexpr int64_t kMaxThreads = 4096;
 
 struct KernelOptions {
   Target target;
@@ -30,7 +29,7 @@ KernelOptions parse_kernel_options(const Json& json) {
     options.target = parse_target(target->as_string("target"));
   }
   if (const Json* threads = json.find("threads")) {
-    options.threads = static_cast<int>(threads->as_integer("threads", 1, kMaxThreads));
+    options.threads = static_cast<int>(threads->as_integer("threads", 1, kMaxThreadLimit));
   }
   if (const Json* schedule = json.find("schedule")) {
     options.schedule = parse_settings(*schedule, "schedule");

@@ -2,12 +2,11 @@
 #include "normjit/operators.h"
 
 #include "runtime/api/boundary.h"
+#include "runtime/devices/device.h"
 #include "runtime/operators/rules.h"
 
 namespace nj::operators {
 namespace {
-
-constexpr int kMaxThreads = 4096;
 
 template <typename Struct>
 void check_struct_size(const Struct& value, std::string_view type) {
@@ -146,8 +145,8 @@ normjit_run_options read_options(const normjit_run_options* options) {
     return {};
   }
   check_struct_size(*options, "normjit_run_options");
-  if (options->threads < 0 || options->threads > kMaxThreads) {
-    reject("threads is {}, but must be from 0 to {}", options->threads, kMaxThreads);
+  if (options->threads < 0 || options->threads > kMaxThreadLimit) {
+    reject("threads is {}, but must be from 0 to {}", options->threads, kMaxThreadLimit);
   }
   return *options;
 }

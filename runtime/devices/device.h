@@ -10,6 +10,9 @@
 
 namespace nj {
 
+// The largest limit on threads that a user may set.
+inline constexpr int kMaxThreadLimit = 4096;
+
 // The arguments that come from the kernel's creation, not from its artifact or its launch.
 struct KernelParameters {
   double eps = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/core/error.h"
+#include "runtime/devices/device.h"
 #include "tools/harness/placed_launch.h"
 #include "tools/harness/timing.h"
 
@@ -67,7 +68,8 @@ void TrialArguments::declare(Arguments& arguments) {
   target_.declare(arguments);
   arguments.number("--rows", rows_, 1, kMaxElements,
                    "Rows to launch; by default, about 2M elements");
-  arguments.number("--threads", threads_, 1, 4096, "The most CPU threads to use; by default, all");
+  arguments.number("--threads", threads_, 1, kMaxThreadLimit,
+                   "The most CPU threads to use; by default, all");
 }
 
 Trial TrialArguments::run(const Op& op) const {

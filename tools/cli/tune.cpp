@@ -10,6 +10,7 @@
 #include "runtime/cache/context.h"
 #include "runtime/core/error.h"
 #include "runtime/core/text.h"
+#include "runtime/devices/device.h"
 #include "runtime/model/model.h"
 #include "tools/cli/op_arguments.h"
 #include "tools/harness/tuner.h"
@@ -71,7 +72,7 @@ class TuneCommand final : public Command {
     arguments.texts("--rows", rows_, Need::optional,
                     "Row counts to tune for; repeat it, or use commas. By default a small, a "
                     "middling and a large one");
-    arguments.number("--threads", threads_, 1, 4096,
+    arguments.number("--threads", threads_, 1, kMaxThreadLimit,
                      "The most CPU threads to use; by default, all");
     arguments.flag("--reorder", reorder_,
                    "Also try schedules that add in another order, and so change the last bits");
