@@ -1,6 +1,5 @@
 // From the JSON of a precompilation job to its list of requests.
 #include <array>
-#include <filesystem>
 #include <set>
 
 #include "runtime/cache/precompile.h"
@@ -35,9 +34,7 @@ void collect_ops(const Json& json, const model::Options& options, std::vector<Op
 
 void collect_ops_of_file(const std::string& path, const model::Options& options,
                          std::vector<Op>& ops) {
-  std::error_code ignored;
-  const std::string file =
-      std::filesystem::is_directory(path, ignored) ? path + "/config.json" : path;
+  const std::string file = model::config_file(path);
   const Json json = Json::parse(read_file(file), file);
   try {
     collect_ops(json, options, ops);

@@ -1,9 +1,8 @@
 #include "runtime/model/model.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "runtime/core/error.h"
 #include "runtime/core/file.h"
@@ -137,11 +136,6 @@ class Collector {
   const Json* families_;
 };
 
-bool is_folder(const std::string& path) {
-  struct stat status = {};
-  return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
-}
-
 }  // namespace
 
 Options parse_options(const Json& options) {
@@ -180,8 +174,13 @@ Model describe(const Json& config, const Options& options) {
   return model;
 }
 
+std::string config_file(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored) ? path + "/config.json" : path;
+}
+
 Model read(const std::string& path, const Options& options) {
-  const std::string file = is_folder(path) ? path + "/config.json" : path;
+  const std::string file = config_file(path);
   const Json config = Json::parse(read_file(file), file);
   try {
     return describe(config, options);

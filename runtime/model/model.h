@@ -34,6 +34,9 @@ struct Model {
 
 Model describe(const Json& config, const Options& options);
 
+// The config.json in `path` if that is a folder, and otherwise `path` itself.
+std::string config_file(const std::string& path);
+
 // `path` is a config.json or its folder.
 Model read(const std::string& path, const Options& options);
 

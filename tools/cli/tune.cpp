@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
-#include <filesystem>
 #include <set>
 
 #include "runtime/cache/context.h"
@@ -101,10 +100,7 @@ class TuneCommand final : public Command {
  private:
   std::vector<Op> read_ops() const {
     const std::string& source = op_.source();
-    std::error_code ignored;
-    const bool is_folder = std::filesystem::is_directory(source, ignored);
-    const Json json =
-        source.empty() ? Json() : read_json_argument(is_folder ? source + "/config.json" : source);
+    const Json json = source.empty() ? Json() : read_json_argument(model::config_file(source));
     const bool has_op_key = json.find("norm") != nullptr || json.find("hidden") != nullptr;
     const Json flags = op_.with_flags(Json::Object());
     const auto is_dtype = [](const auto& flag) { return flag.first == "dtype"; };
