@@ -1,6 +1,5 @@
 #include "runtime/cache/options.h"
 
-#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -14,12 +13,6 @@ namespace nj {
 namespace {
 
 constexpr int64_t kLargestSize = int64_t{1} << 53;
-
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
 
 // The bytes in a lower-case unit, or zero if it is none.
 double unit_size(std::string_view unit) {

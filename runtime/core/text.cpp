@@ -41,6 +41,12 @@ std::vector<std::string> split(std::string_view text, char separator) {
   return pieces;
 }
 
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
 std::string to_lower(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) {

@@ -1,6 +1,7 @@
 // Small helpers for messages and generated text.
 #pragma once
 
+#include <charconv>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,6 +23,17 @@ std::string join(const Strings& parts, std::string_view separator = ", ") {
 
 // The non-empty pieces of `text` between separators.
 std::vector<std::string> split(std::string_view text, char separator);
+
+// Without the white space at either end.
+std::string_view trim(std::string_view text);
+
+// Returns whether all of `text` is a number that fits the type.
+template <typename Number>
+bool parse_number(const std::string& text, Number& number) {
+  const char* end = text.data() + text.size();
+  const auto result = std::from_chars(text.data(), end, number);
+  return result.ec == std::errc() && result.ptr == end;
+}
 
 std::string to_lower(std::string_view text);
 

@@ -1,7 +1,6 @@
 #include "runtime/model/scope.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <initializer_list>
 
@@ -24,13 +23,6 @@ const Json* member(const Json& object, std::string_view key) {
     }
   }
   return nullptr;
-}
-
-template <typename Number>
-bool parse_number(const std::string& text, Number& number) {
-  const char* end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, number);
-  return result.ec == std::errc() && result.ptr == end;
 }
 
 const Json* follow(const Json& from, Words steps, const std::string& name);

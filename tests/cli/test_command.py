@@ -62,6 +62,18 @@ def test_flags_files_and_inline_json_give_the_same_op(normjit, tmp_path):
     assert normjit("emit", "-", "--stage", "ir", stdin=json.dumps(OP)).stdout == expected
 
 
+def test_lists_may_have_spaces_after_their_commas(normjit, tmp_path):
+    backward = json.dumps({**OP, "backward": ["x", "weight"]})
+    program = normjit("emit", *FLAGS, "--backward", "x, weight", "--stage", "ir").stdout
+    assert "dweight" in program
+    assert program == normjit("emit", backward, "--stage", "ir").stdout
+
+    bundle = tmp_path / "bundle"
+    normjit("precompile", json.dumps(OP), "--target", "cpu:x86-64, cpu:aarch64", "-o", bundle)
+    kernels = json.loads(normjit("cache", "list", bundle, "--json").stdout)
+    assert sorted(kernel["target"] for kernel in kernels) == ["cpu:aarch64", "cpu:x86-64"]
+
+
 def test_emit_shows_each_stage_for_any_processor(normjit):
     assert "llvm.func @rows" in normjit("emit", *FLAGS).stdout
     assert "fmla" in normjit("emit", *FLAGS, "--stage", "asm", "--target", "cpu:aarch64").stdout

@@ -1,7 +1,6 @@
 #include "tools/cli/op_arguments.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "runtime/core/error.h"
 #include "runtime/core/file.h"
@@ -51,14 +50,12 @@ Json value_of(const Key& key, const std::string& text) {
     return Json::parse(text, flag_of(key.name));
   }
   if (key.form == Form::list) {
-    const std::vector<std::string> items = split(text, ',');
+    const std::vector<std::string> items = split_list({text});
     return Json::Array(items.begin(), items.end());
   }
   if (key.form == Form::number) {
     double number = 0;
-    const char* end = text.data() + text.size();
-    if (const auto [stop, error] = std::from_chars(text.data(), end, number);
-        stop != end || error != std::errc()) {
+    if (!parse_number(text, number)) {
       reject("{} must be a number, not {}", flag_of(key.name), quote(text));
     }
     return number;
@@ -67,14 +64,22 @@ Json value_of(const Key& key, const std::string& text) {
 }
 
 bool is_inline_json(const std::string& source) {
-  const size_t first = source.find_first_not_of(" \t\r\n");
-  return first != std::string::npos && (source[first] == '{' || source[first] == '[');
+  const std::string_view text = trim(source);
+  return text.starts_with('{') || text.starts_with('[');
 }
 
 }  // namespace
 
 Json unless_empty(const std::string& text) {
   return text.empty() ? Json() : Json(text);
+}
+
+std::vector<std::string> split_list(const std::vector<std::string>& values) {
+  std::vector<std::string> items;
+  for (const std::string& item : split(join(values, ","), ',')) {
+    items.emplace_back(trim(item));
+  }
+  return items;
 }
 
 bool names_a_file(const std::string& source) {

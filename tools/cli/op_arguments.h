@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "runtime/core/request.h"
 #include "tools/cli/command.h"
@@ -28,6 +29,9 @@ class OpArguments {
 
 // An option as JSON: null if it was not given.
 Json unless_empty(const std::string& text);
+
+// The items of an option that may be repeated, and whose values may be lists such as "a, b".
+std::vector<std::string> split_list(const std::vector<std::string>& values);
 
 // Whether an argument is neither inline JSON nor "-".
 bool names_a_file(const std::string& source);

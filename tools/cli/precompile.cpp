@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "runtime/core/text.h"
 #include "tools/cli/op_arguments.h"
 #include "tools/harness/timing.h"
 
@@ -80,7 +79,7 @@ class PrecompileCommand final : public Command {
     for (const std::string& input : inputs_) {
       inputs.push_back(names_a_file(input) ? Json(input) : read_json_argument(input));
     }
-    const std::vector<std::string> targets = split(join(targets_, ","), ',');
+    const std::vector<std::string> targets = split_list(targets_);
     return Json::Object{
         {"inputs", std::move(inputs)},
         {"output", output_},

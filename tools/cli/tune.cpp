@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 #include <set>
 
@@ -19,11 +18,9 @@ namespace {
 
 std::vector<int64_t> parse_row_counts(const std::vector<std::string>& arguments) {
   std::vector<int64_t> counts;
-  for (const std::string& text : split(join(arguments, ","), ',')) {
-    const char* const begin = text.data() + std::min(text.find_first_not_of(' '), text.size());
-    const char* const end = text.data() + text.size();
+  for (const std::string& text : split_list(arguments)) {
     int64_t rows = 0;
-    if (std::from_chars(begin, end, rows).ptr != end || rows < 1) {
+    if (!parse_number(text, rows) || rows < 1) {
       reject("--rows takes positive whole numbers, such as 1,64,4096, not {}", quote(text));
     }
     counts.push_back(rows);
