@@ -74,6 +74,15 @@ def test_lists_may_have_spaces_after_their_commas(normjit, tmp_path):
     assert sorted(kernel["target"] for kernel in kernels) == ["cpu:aarch64", "cpu:x86-64"]
 
 
+def test_precompile_takes_an_inline_array(normjit, tmp_path):
+    bundle = tmp_path / "bundle"
+    ops = json.dumps([OP, {**OP, "hidden": 5}])
+    listing = normjit("model", LLAMA, "--json").stdout.strip()
+    assert normjit("precompile", ops, listing, "--output", bundle).returncode == 0
+    kernels = json.loads(normjit("cache", "list", bundle, "--json").stdout)
+    assert sorted(kernel["op"]["hidden"] for kernel in kernels) == [5, 111, 4096, 4096]
+
+
 def test_emit_shows_each_stage_for_any_processor(normjit):
     assert "llvm.func @rows" in normjit("emit", *FLAGS).stdout
     assert "fmla" in normjit("emit", *FLAGS, "--stage", "asm", "--target", "cpu:aarch64").stdout

@@ -62,6 +62,19 @@ class SubcommandArguments final : public Arguments {
   CLI::App& app_;
 };
 
+// The arguments as the library takes them: the last one first. It would cut an array of JSON
+// objects at its commas, as a list of its own, unless something follows the closing bracket.
+std::vector<std::string> prepare_words(int argc, char** argv) {
+  std::vector<std::string> words;
+  for (int index = argc - 1; index > 0; --index) {
+    std::string& word = words.emplace_back(argv[index]);
+    if (word.starts_with('[') && word.ends_with(']') && word.find('{') != std::string::npos) {
+      word += ' ';
+    }
+  }
+  return words;
+}
+
 int dispatch(int argc, char** argv) {
   CLI::App app("A JIT compiler for normalization kernels.", "normjit");
   app.set_version_flag("--version", std::string("normjit ") + normjit_version());
@@ -74,7 +87,7 @@ int dispatch(int argc, char** argv) {
     commands[subcommand]->declare(arguments);
   }
   try {
-    app.parse(argc, argv);
+    app.parse(prepare_words(argc, argv));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadInput;
   }
