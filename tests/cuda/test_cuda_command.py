@@ -47,6 +47,16 @@ def diagnosis(normjit, **variables):
     return report
 
 
+@pytest.mark.parametrize(("target", "works"), [("cuda:sm_80", True), ("cuda:sm_120", False)])
+def test_doctor_tries_the_architecture_that_is_named(normjit, target, works):
+    gpu = {"CUDA_DOUBLE_DEVICES": "90", "CUDA_DOUBLE_DRIVER": "13090"}  # Takes any NVRTC 13's PTX.
+    result = normjit("doctor", "--target", target, "--json", **gpu)
+    (report,) = json.loads(result.stdout)
+    assert (report["target"], report["works"]) == (target, works)
+    assert result.returncode == (0 if works else 1)
+    assert works or "this GPU is sm_90" in report["problem"]
+
+
 def test_doctor_names_the_default_toolchain(normjit):
     assert diagnosis(normjit)["toolchain"] == "nvrtc"
     report = diagnosis(normjit, **NO_NVRTC)

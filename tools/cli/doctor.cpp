@@ -1,7 +1,7 @@
 // normjit doctor
 #include <fmt/core.h>
 
-#include <array>
+#include <vector>
 
 #include "normjit/normjit.hpp"
 #include "runtime/cache/compiler_client.h"
@@ -13,8 +13,6 @@
 
 namespace nj::cli {
 namespace {
-
-constexpr std::array kFamilies = {Family::cpu, Family::cuda, Family::ascend};
 
 // What was found, or why nothing was.
 struct Finding {
@@ -32,14 +30,13 @@ Finding examine(const std::function<std::string()>& describe) {
 
 // Compiles, launches and checks a small kernel, and returns the toolchain that was chosen. Only
 // this shows that a toolchain and a driver suit each other.
-std::string try_kernel(Family family) {
+std::string try_kernel(const Target& target) {
   constexpr int64_t kRows = 4;
-  const std::unique_ptr<Session> session = open_session(family);
+  const std::unique_ptr<Session> session = open_session(target.family);
   const normjit::Context context(
       std::string(R"({"cache_dir": "", "bundle_path": "", "no_compile": false})"));
   const Op op = parse_op_text(R"({"norm": "rms", "hidden": 256, "dtype": "f32"})");
-  const normjit::Kernel kernel(to_json(op).dump(),
-                               {.target = std::string(name_of(family)), .context = &context});
+  const normjit::Kernel kernel(to_json(op).dump(), {.target = target.name(), .context = &context});
   const Data inputs = random_inputs(op, kRows);
   PlacedLaunch placed(*session, kernel, kRows, inputs);
   kernel.launch(placed.args());
@@ -51,20 +48,21 @@ std::string try_kernel(Family family) {
 }
 
 struct Report {
-  Family family;
+  Target target;
   Finding device;
   std::vector<std::pair<std::string_view, Finding>> toolchains = {};
   Finding kernel = {};
 };
 
-Report report_on(Family family) {
-  Report report{.family = family, .device = examine([&] { return device_for(family).describe(); })};
+Report report_on(const Target& target) {
+  const Family family = target.family;
+  Report report{.target = target, .device = examine([&] { return device_for(family).describe(); })};
   for (const std::string_view toolchain : toolchains_of(family)) {
     report.toolchains.emplace_back(toolchain,
                                    examine([&] { return describe_toolchain(family, toolchain); }));
   }
   report.kernel =
-      report.device.is_good ? examine([&] { return try_kernel(family); }) : report.device;
+      report.device.is_good ? examine([&] { return try_kernel(target); }) : report.device;
   return report;
 }
 
@@ -77,7 +75,7 @@ Json to_json(const Report& report) {
   for (const auto& [name, finding] : report.toolchains) {
     toolchains.set(name, to_json(finding));
   }
-  return Json::Object{{"target", name_of(report.family)},
+  return Json::Object{{"target", report.target.name()},
                       {"works", report.kernel.is_good},
                       {report.kernel.is_good ? "toolchain" : "problem", report.kernel.text},
                       {"device", to_json(report.device)},
@@ -89,7 +87,7 @@ void print_finding(std::string_view name, const Finding& finding) {
 }
 
 void print_report(const Report& report) {
-  fmt::print("{}: {}\n", name_of(report.family),
+  fmt::print("{}: {}\n", report.target.name(),
              report.kernel.is_good ? "works, through " + report.kernel.text : "does not work here");
   print_finding("device", report.device);
   for (const auto& [name, finding] : report.toolchains) {
@@ -103,19 +101,17 @@ void print_report(const Report& report) {
 class DoctorCommand final : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.text("--target", target_, Arguments::Need::optional,
-                   "Examine only cpu, cuda or ascend, and fail if it does not work");
+    arguments.text(
+        "--target", target_, Arguments::Need::optional,
+        "Examine only this target, such as cuda or cuda:sm_90, and fail if it does not work");
     arguments.flag("--json", json_, "Print the result as JSON");
   }
 
   int run() override {
     bool any_works = false;
     Json::Array reports;
-    for (const Family family : kFamilies) {
-      if (!target_.empty() && parse_target(target_).family != family) {
-        continue;
-      }
-      const Report report = report_on(family);
+    for (const Target& target : targets()) {
+      const Report report = report_on(target);
       any_works = any_works || report.kernel.is_good;
       if (json_) {
         reports.push_back(to_json(report));
@@ -130,6 +126,13 @@ class DoctorCommand final : public Command {
   }
 
  private:
+  std::vector<Target> targets() const {
+    if (!target_.empty()) {
+      return {parse_target(target_)};
+    }
+    return {{.family = Family::cpu}, {.family = Family::cuda}, {.family = Family::ascend}};
+  }
+
   std::string target_;
   bool json_ = false;
 };
