@@ -103,6 +103,8 @@ def test_output_that_cannot_be_written_is_a_failure(stage):
     [
         (["run"], 2, "give an op"),
         (["run", "missing.json"], 1, "cannot read missing.json"),
+        (["run", LLAMA], 2, "`normjit model` lists and runs its ops"),
+        (["emit", "[]", "--residual"], 2, "the op description must be an object, not an array"),
         (["run", "/dev/zero"], 2, "larger than the limit"),
         (["run", *FLAGS, "--eps", "small"], 2, "--eps must be a number"),
         (["run", *FLAGS, "--rows", "0"], 2, "--rows"),

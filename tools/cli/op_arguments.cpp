@@ -107,6 +107,12 @@ void OpArguments::declare(Arguments& arguments) {
 }
 
 Json OpArguments::with_flags(Json description) const {
+  if (!description.is_null()) {
+    description.as_object("the op description");
+  }
+  if (description.find("model_type") != nullptr) {
+    reject("OP is a model's config, not an op description; `normjit model` lists and runs its ops");
+  }
   for (const Key& key : kKeys) {
     if (key.form == Form::flag && flags_.at(key.name)) {
       description.set(key.name, true);
