@@ -17,10 +17,6 @@ constexpr int64_t kMaxCheckedElements = int64_t{1} << 22;
 constexpr int64_t kMaxElements = int64_t{1} << 30;
 constexpr double kTimingSeconds = 0.2;
 
-std::string describe(const normjit::Kernel& kernel, std::string_view key) {
-  return Json::parse(kernel.describe(), "the kernel's description").at(key).as_string(key);
-}
-
 std::optional<double> time_reload(const std::string& op_json, Json context_options,
                                   normjit::KernelOptions options) {
   context_options.set("no_compile", true);
@@ -94,9 +90,9 @@ Trial TrialArguments::run(const Op& op) const {
   std::unique_ptr<normjit::Kernel> kernel;
   trial.create_seconds =
       wall_seconds([&] { kernel = std::make_unique<normjit::Kernel>(op_json, options); });
-  trial.target = describe(*kernel, "target");
-  trial.origin = describe(*kernel, "origin");
   const Json description = Json::parse(kernel->describe(), "the kernel's description");
+  trial.target = description.at("target").as_string("target");
+  trial.origin = description.at("origin").as_string("origin");
   if (const Json* overrides = description.find("schedule")) {
     trial.schedule = *overrides;
   }

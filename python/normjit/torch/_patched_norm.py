@@ -76,9 +76,8 @@ class Substitute:
             return False
         if len(inputs) > 1 and (inputs[1] is None or inputs[1].shape != shape):
             return False
-        return self.settings.items() <= vars(
-            module
-        ).items() and self.parameter_shapes == _parameter_shapes(module)
+        has_same_settings = self.settings.items() <= vars(module).items()
+        return has_same_settings and self.parameter_shapes == _parameter_shapes(module)
 
     def run_kernel(self, module: nn.Module, inputs: dict[str, Tensor]) -> Tensor:
         x, operands = inputs["x"], {**inputs, **module._parameters}

@@ -55,8 +55,6 @@ class Control {
   virtual Traffic traffic(uint64_t address) = 0;
   /// Why the latest failing call or kernel failed.
   virtual std::string last_error() = 0;
-  /// References held on a device's primary context.
-  virtual int primary_references(int device) = 0;
 
  protected:
   ~Control() = default;

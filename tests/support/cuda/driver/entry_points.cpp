@@ -141,11 +141,6 @@ class Controls final : public Control {
     return driver().last_error;
   }
 
-  int primary_references(int device) override {
-    const auto locked = settle();
-    return driver().initialized ? driver().primary_contexts.at(device)->references : 0;
-  }
-
  private:
   static std::unique_lock<std::mutex> settle() {
     std::unique_lock locked(lock);
