@@ -19,6 +19,7 @@ struct ModelOp {
   std::string op_json;
 };
 
+/// How a config is read.
 struct ModelOptions {
   /// The model's type; by default the config's, or f32 if it names none.
   std::optional<DType> dtype = std::nullopt;

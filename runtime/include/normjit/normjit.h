@@ -26,6 +26,7 @@ typedef enum normjit_status {
   NORMJIT_UNAVAILABLE = 3,
   /** Compilation is off, and neither a bundle nor the cache has the kernel. */
   NORMJIT_NOT_CACHED = 4,
+  /** A toolchain refused the generated source. */
   NORMJIT_COMPILE_ERROR = 5,
   /** The device's driver reported a failure. */
   NORMJIT_DEVICE_ERROR = 6,
@@ -92,6 +93,7 @@ NORMJIT_API normjit_status normjit_precompile(normjit_context* context, const ch
 
 /* ---- Kernels ---- */
 
+/** The loaded code of one op for one target. */
 typedef struct normjit_kernel normjit_kernel;
 
 /** Finds or compiles the kernel for an op description and loads it. All slow work happens here.
@@ -114,6 +116,7 @@ NORMJIT_API void normjit_kernel_destroy(normjit_kernel* kernel);
  */
 NORMJIT_API const char* normjit_kernel_describe(const normjit_kernel* kernel);
 
+/** The type of an element. A complex one is two reals; F8E4M3 is the form without infinities. */
 typedef enum normjit_dtype {
   NORMJIT_F16 = 0,
   NORMJIT_BF16 = 1,
@@ -126,6 +129,7 @@ typedef enum normjit_dtype {
   NORMJIT_I8 = 8
 } normjit_dtype;
 
+/** The inputs and outputs that an op can have; docs/ops.md says when each is present. */
 typedef enum normjit_operand {
   NORMJIT_X = 0,
   NORMJIT_RESIDUAL = 1,
@@ -158,6 +162,7 @@ typedef enum normjit_layout {
   NORMJIT_PER_GROUP = 3
 } normjit_layout;
 
+/** One operand of a kernel. */
 typedef struct normjit_operand_info {
   /** The name that descriptions use, such as "weight". */
   const char* name;
@@ -187,6 +192,7 @@ typedef struct normjit_buffer {
   int64_t inner_stride;
 } normjit_buffer;
 
+/** One share of a CPU launch. */
 typedef void (*normjit_task)(void* task_data, size_t index);
 
 /** Calls `task(task_data, i)` once for each i below `count`, on any threads and in any order, and

@@ -15,6 +15,7 @@
 
 namespace normjit {
 
+/// A failed call: its status, and its message as what().
 class Error : public std::runtime_error {
  public:
   Error(normjit_status status, const char* message)
@@ -47,6 +48,7 @@ class Context {
     check(normjit_precompile(get(), job_json.c_str()));
   }
 
+  /// See normjit_context_counters().
   normjit_counters counters() const {
     normjit_counters values = {};
     values.struct_size = sizeof values;
@@ -54,6 +56,7 @@ class Context {
     return values;
   }
 
+  /// The C handle, which this object still owns.
   normjit_context* get() const { return handle_.get(); }
 
  private:
@@ -61,6 +64,7 @@ class Context {
                                                                        normjit_context_destroy};
 };
 
+/// How a kernel is created. See normjit_kernel_create().
 struct KernelOptions {
   /// "cpu", "cuda", "ascend", or a named architecture such as "cuda:sm_90".
   std::string target = "cpu";
@@ -107,9 +111,11 @@ struct Launch : normjit_launch_args {
 /// A compiled and loaded kernel. Many threads may launch it at once.
 class Kernel {
  public:
+  /// Finds or compiles the kernel and loads it. All slow work happens here.
   explicit Kernel(const Op& op, const KernelOptions& options = {})
       : Kernel(op.to_json(), options) {}
 
+  /// The same, for a description in JSON.
   explicit Kernel(const std::string& op_json, const KernelOptions& options = {}) {
     normjit_context* context = options.context == nullptr ? nullptr : options.context->get();
     normjit_kernel* kernel = nullptr;
@@ -133,6 +139,7 @@ class Kernel {
   /// See normjit_kernel_describe().
   std::string_view describe() const { return normjit_kernel_describe(get()); }
 
+  /// The C handle, which this object still owns.
   normjit_kernel* get() const { return handle_.get(); }
 
  private:

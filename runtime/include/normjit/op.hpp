@@ -50,6 +50,7 @@ inline std::string_view name_of(DType dtype) {
                            {"f16", "bf16", "f32", "f64", "c64", "c128", "f8e4m3", "f8e5m2", "i8"});
 }
 
+/// A quantized output, q. `group` counts only with QuantScale::group, and `keep_y` stores y too.
 struct Quant {
   DType dtype = DType::f8e4m3;
   QuantScale scale = QuantScale::row;
@@ -64,8 +65,9 @@ struct Gradients {
   bool bias = false;
 };
 
-/// Meant for designated initializers: `Op{.norm = Norm::rms, .hidden = 4096, .dtype =
-/// DType::bf16}`.
+/// What a kernel computes. It is meant for designated initializers:
+///
+///     Op{.norm = Norm::rms, .hidden = 4096, .dtype = DType::bf16}
 struct Op {
   Norm norm = Norm::rms;
   int64_t hidden = 0;
