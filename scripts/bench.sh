@@ -32,7 +32,7 @@ run_python() {
   need_packages "${BUILD_PACKAGES[@]}" python3-dev python3-venv
   need_python
   build "$1" >&2
-  PYTHONPATH=$BUILD_DIR/python:benchmarks:benchmarks/python "$NORMJIT_VENV/bin/python" "${@:2}"
+  PYTHONPATH=$BUILD_DIR/python:benchmarks:benchmarks/python:tools "$NORMJIT_VENV/bin/python" "${@:2}"
 }
 
 # Debian's oneDNN is too old to have RMSNorm, so it comes from conda-forge.

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from c_api import Kernel, open_library
 from gpu_check import report, timing
 from gpu_check.cases import OPTIONS, Case
-from gpu_check.library import Kernel, open_library
 from gpu_check.peers import PEERS
 from gpu_check.steps import Step, run_together
 

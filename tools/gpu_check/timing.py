@@ -13,8 +13,8 @@ from typing import Any
 
 import torch
 
+from c_api import Kernel, open_library
 from gpu_check.cases import CASES, Case
-from gpu_check.library import Kernel, open_library
 from gpu_check.peers import EPS, PEERS, Tensors
 
 Contender = Callable[[Tensors], Tensors]

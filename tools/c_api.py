@@ -1,7 +1,7 @@
-"""libnormjit's C API over PyTorch tensors.
+"""libnormjit's C API over PyTorch tensors, for gpu-check and the benchmarks.
 
-The timings need two things that the Python package does not offer: a toolchain for each kernel,
-and dependent launch.
+They need what the Python package does not offer: a toolchain for each kernel, dependent launch,
+and a launch that a C loop can repeat.
 """
 
 import ctypes
@@ -62,7 +62,8 @@ class LaunchArgs(ctypes.Structure):
 
 def open_library(path: Path) -> ctypes.CDLL:
     library = ctypes.CDLL(str(path))
-    library.normjit_last_error.restype = c_char_p
+    for name in ("normjit_version", "normjit_last_error", "normjit_kernel_describe"):
+        getattr(library, name).restype = c_char_p
     library.normjit_kernel_operands.restype = POINTER(OperandInfo)
     library.normjit_kernel_workspace_size.restype = c_size_t
     return library
@@ -72,17 +73,23 @@ class Kernel:
     """A kernel from a context of its own. It lasts as long as the process."""
 
     def __init__(
-        self, library: ctypes.CDLL, op: str, target: str, context_options: Mapping[str, Any]
+        self,
+        library: ctypes.CDLL,
+        op: str,
+        target: str,
+        context_options: Mapping[str, Any],
+        threads: int | None = None,
     ) -> None:
         self._library = library
-        self._handle = c_void_p()
+        self.handle = c_void_p()
         context = c_void_p()
         self._call("normjit_context_create", json.dumps(context_options).encode(), byref(context))
-        options = json.dumps({"target": target}).encode()
-        self._call("normjit_kernel_create", context, op.encode(), options, byref(self._handle))
+        options = json.dumps({"target": target, "threads": threads}).encode()
+        self._call("normjit_kernel_create", context, op.encode(), options, byref(self.handle))
         library.normjit_context_destroy(context)
+        self.target: str = json.loads(library.normjit_kernel_describe(self.handle))["target"]
         count = c_size_t()
-        first = library.normjit_kernel_operands(self._handle, byref(count))
+        first = library.normjit_kernel_operands(self.handle, byref(count))
         self.operands: dict[str, OperandInfo] = {
             info.name.decode(): info for info in first[: count.value]
         }
@@ -91,6 +98,22 @@ class Kernel:
         info = self.operands[name]
         shape = (info.width,) if info.layout == PER_COLUMN else (rows, info.width)
         return torch.empty(shape, dtype=DTYPES[info.dtype], device=device)
+
+    def workspace_size(self, rows: int) -> int:
+        return int(self._library.normjit_kernel_workspace_size(self.handle, c_int64(rows)))
+
+    def launch_args(
+        self, rows: int, tensors: Mapping[str, torch.Tensor], workspace: torch.Tensor
+    ) -> LaunchArgs:
+        """Binds the kernel's operands to the tensors of their names, and keeps those alive."""
+        args = LaunchArgs(struct_size=ctypes.sizeof(LaunchArgs), outer=rows, inner=1)
+        for name, info in self.operands.items():
+            tensor = tensors[name]
+            stride = tensor.stride(0) if tensor.dim() == 2 else 0
+            args.operands[info.operand] = Buffer(tensor.data_ptr(), stride, 0)
+        args.workspace, args.workspace_size = workspace.data_ptr(), workspace.nbytes
+        args.keep_alive = (tensors, workspace)
+        return args
 
     def __call__(
         self, inputs: Mapping[str, torch.Tensor], dependent: bool = False
@@ -102,17 +125,12 @@ class Kernel:
             for name, info in self.operands.items()
             if info.is_output
         }
-        args = LaunchArgs(struct_size=ctypes.sizeof(LaunchArgs), outer=rows, inner=1)
-        for name, tensor in {**inputs, **outputs}.items():
-            stride = tensor.stride(0) if tensor.dim() == 2 else 0
-            args.operands[self.operands[name].operand] = Buffer(tensor.data_ptr(), stride, 0)
-        size = self._library.normjit_kernel_workspace_size(self._handle, c_int64(rows))
-        workspace = torch.empty(size, dtype=torch.uint8, device=device)
-        args.workspace, args.workspace_size = workspace.data_ptr(), size
+        workspace = torch.empty(self.workspace_size(rows), dtype=torch.uint8, device=device)
+        args = self.launch_args(rows, {**inputs, **outputs}, workspace)
         if device == "cuda":
             args.stream = torch.cuda.current_stream().cuda_stream
         args.flags = LAUNCH_DEPENDENT if dependent else 0
-        self._call("normjit_launch", self._handle, byref(args))
+        self._call("normjit_launch", self.handle, byref(args))
         return outputs
 
     def _call(self, function: str, *arguments: Any) -> None:
