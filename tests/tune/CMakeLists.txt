@@ -6,4 +6,6 @@ normjit_test_program(tune_tests SOURCES *_test.cpp ../cache/support.cpp LIBRARIE
 target_compile_definitions(tune_tests PRIVATE
   NORMJIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" NORMJIT_COMMAND="$<TARGET_FILE:normjit_cli>")
 add_dependencies(tune_tests normjit_cli cuda_double)
-normjit_test(tune COMMAND tune_tests ENVIRONMENT LD_LIBRARY_PATH=${NORMJIT_CUDA_DOUBLE_DIR})
+# The driver is a late one, so that it takes the PTX of any NVRTC 13.
+normjit_test(tune COMMAND tune_tests
+  ENVIRONMENT LD_LIBRARY_PATH=${NORMJIT_CUDA_DOUBLE_DIR} CUDA_DOUBLE_DRIVER=13090)
