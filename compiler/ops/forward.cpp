@@ -70,7 +70,7 @@ Value build_normalized(const Op& op, Builder& b, Value s) {
     return b.mul(s, rstd);
   }
   const ir::Moments moments = b.moments(s);
-  return b.mul(b.sub(b.sub(s, moments.mean_high), moments.mean_low), rstd);
+  return b.mul_add(b.sub(s, moments.mean_high), rstd, b.negate(b.mul(moments.mean_low, rstd)));
 }
 
 // y = n * (weight_offset + weight) + bias.
