@@ -2,12 +2,11 @@
 // runtime/core/cpu_abi.h describes the entry points and their arguments.
 
 {{primitives}}
-// Computes the rows from %begin up to %end, in batches of neighbours along the inner axis.
+// Computes the rows from %begin up to %end, taking neighbours along the inner axis together.
 llvm.func internal @compute(%arguments: !llvm.ptr, %begin: i64, %end: i64, %partial: !llvm.ptr)
     attributes {always_inline} {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
-  %batch_limit = arith.constant {{batch_limit}} : i64
   %inner = llvm.load %arguments : !llvm.ptr -> i64
   {{setup}}
   %begin_outer = arith.divui %begin, %inner : i64
@@ -19,9 +18,8 @@ llvm.func internal @compute(%arguments: !llvm.ptr, %begin: i64, %end: i64, %part
   ^bb0(%row: i64, %outer: i64, %first: i64):
     %rows_left = arith.subi %end, %row : i64
     %inner_left = arith.subi %inner, %first : i64
-    %available = arith.minsi %rows_left, %inner_left : i64
-    %count = arith.minsi %available, %batch_limit : i64
-    {{batch}}
+    %count = arith.minsi %rows_left, %inner_left : i64
+    {{rows}}
     %next_row = arith.addi %row, %count : i64
     %after = arith.addi %first, %count : i64
     %wraps = arith.cmpi eq, %after, %inner : i64
@@ -33,8 +31,9 @@ llvm.func internal @compute(%arguments: !llvm.ptr, %begin: i64, %end: i64, %part
   llvm.return
 }
 
+// Without "stackrealign", a spilled vector may straddle two cache lines, which can halve the speed.
 llvm.func @rows(%arguments: !llvm.ptr, %begin: i64, %end: i64, %partial: !llvm.ptr)
-    attributes {no_unwind, passthrough = ["no-builtins", ["probe-stack", "inline-asm"]]} {
+    attributes {no_unwind, passthrough = ["no-builtins", "stackrealign", ["probe-stack", "inline-asm"]]} {
 {{^column_sums}}
   llvm.call @compute(%arguments, %begin, %end, %partial) : (!llvm.ptr, i64, i64, !llvm.ptr) -> ()
 {{/column_sums}}

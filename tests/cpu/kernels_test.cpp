@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -67,6 +68,7 @@ TEST_CASE("no schedule changes a bit") {
       {{"batch_rows", 1}, {"stage", 2}},
       {{"batch_rows", 1}, {"pipeline", 0}, {"stage", 0}, {"stream", 0}},
       {{"batch_rows", 3}, {"stage", 2}, {"prefetch", 0}},
+      {{"batch_rows", 5}, {"pipeline", 0}},
   };
   std::mt19937_64 engine(5);
   for (int count = 0; count < 30; ++count) {
@@ -78,6 +80,40 @@ TEST_CASE("no schedule changes a bit") {
     for (const auto& schedule : schedules) {
       CHECK(same_bits(launch(make_kernel(op, {.schedule = schedule}), 14, inputs, {.inner = 7}),
                       expected));
+    }
+  }
+}
+
+TEST_CASE("a row keeps its bits beside rows that are summed twice, wherever it is in a batch") {
+  constexpr int64_t kRows = 150;
+  for (const int64_t hidden : {40, 300, 1100}) {
+    const Op op = make_op(hidden, R"("norm": "layer", "dtype": "f32", "stats": "output")");
+    Data inputs = random_inputs(op, kRows, {.parameter_rows = kRows});
+    const Data offset = random_inputs(op, kRows, {.distribution = Distribution::offset});
+    for (int64_t row = 0; row < kRows; row += 1 + (row % 11)) {
+      std::ranges::copy(offset.at(Operand::x).row(row), inputs.at(Operand::x).row(row).begin());
+    }
+    const Data alone = launch(make_kernel(op, {.schedule = {{"batch_rows", 1}}}), kRows, inputs);
+    expect_contract(op, kRows, inputs, alone);
+    for (const int64_t batch_rows : {2, 7, 16, 21, 64}) {
+      const normjit::Kernel kernel = make_kernel(op, {.schedule = {{"batch_rows", batch_rows}}});
+      CHECK(same_bits(launch(kernel, kRows, inputs), alone));
+    }
+  }
+}
+
+TEST_CASE("brief launches give the same bits whether workers are awake or asleep") {
+  constexpr int64_t kRows = 32;
+  for (const Op& op : {make_op(768, kAddRms), make_op(768, kBackward)}) {
+    const Data inputs = random_inputs(op, kRows);
+    const Data alone = launch(make_kernel(op, {.threads = 1}), kRows, inputs);
+    const normjit::Kernel kernel = make_kernel(op, {.threads = 3});
+    for (int launches = 1; launches < 1000; launches *= 3) {
+      PlacedLaunch placed(session(), kernel, kRows, inputs);
+      for (int count = 0; count < launches; ++count) {
+        kernel.launch(placed.args());
+      }
+      CHECK(same_bits(placed.read_outputs(), alone));
     }
   }
 }

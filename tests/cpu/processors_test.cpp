@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstring>
+#include <sstream>
 
 #include "compiler/toolchains/mlir/toolchain.h"
 #include "runtime/cache/compiler_client.h"
@@ -17,6 +18,8 @@
 #include "runtime/core/numeric.h"
 #include "runtime/devices/cpu/executable.h"
 #include "runtime/devices/cpu/host.h"
+#include "tests/cpu/kernel_arguments.h"
+#include "tests/support/contains.h"
 #include "tests/support/random_op.h"
 #include "tests/support/target.h"
 
@@ -27,10 +30,6 @@ Request request_for(const Op& op, const char* target) {
   return {.op = op, .target = parse_target(target)};
 }
 
-bool contains(const std::string& text, std::string_view part) {
-  return text.find(part) != std::string::npos;
-}
-
 TEST_CASE("each processor gets its own vector instructions") {
   const Op op = make_op(4096, R"("norm": "rms", "dtype": "f16")");
   CHECK(contains(emit(request_for(op, "cpu:x86-64-v3"), "asm"), "vcvtph2ps"));
@@ -38,6 +37,22 @@ TEST_CASE("each processor gets its own vector instructions") {
   CHECK(contains(emit(request_for(op, "cpu:x86-64-v4"), "asm"), "zmm"));
   CHECK_FALSE(contains(emit(request_for(op, "cpu:x86-64"), "asm"), "ymm"));
   CHECK(contains(emit(request_for(op, "cpu:aarch64"), "asm"), "fmla"));
+}
+
+TEST_CASE("vectors that are spilled to the stack are aligned") {
+  const Op op = make_op(
+      4096,
+      R"("norm": "layer", "dtype": "bf16", "bias": true, "backward": ["x", "weight", "bias"])");
+  std::istringstream lines(emit(request_for(op, "cpu:x86-64-v3"), "asm"));
+  int spills = 0;
+  for (std::string line; std::getline(lines, line);) {
+    if (contains(line, "vmov") && contains(line, "%ymm") && line.ends_with("(%rsp)")) {
+      CHECK_MESSAGE(!contains(line, "vmovup"), line);
+      CHECK_MESSAGE(!contains(line, "vmovdqu"), line);
+      ++spills;
+    }
+  }
+  CHECK(spills > 0);
 }
 
 TEST_CASE("an image that imports anything is refused when it is compiled") {
@@ -144,16 +159,10 @@ class EmulatedArm final : public Session {
 };
 
 // Launches all the rows as one partition.
-void launch_on(EmulatedArm& arm, const Op& op, const normjit_launch_args& args) {
+void launch_on(EmulatedArm& arm, const Op& op, const normjit_launch_args& args, bool is_large) {
   const Artifact artifact = parse_artifact(compile(request_for(op, "cpu:aarch64")));
-  cpu::KernelArguments arguments{.inner = 1, .eps = op.eps, .stream_stores = 0, .operands = {}};
-  for (size_t slot = 0; slot < artifact.operands.size(); ++slot) {
-    const OperandSpec& spec = artifact.operands[slot];
-    const normjit_buffer& buffer = args.operands[index_of(spec.operand)];
-    arguments.operands.at(slot) = {.data = buffer.data,
-                                   .outer_stride = buffer.outer_stride * size_of(spec.dtype),
-                                   .inner_stride = 0};
-  }
+  cpu::KernelArguments arguments = arguments_for(artifact, op, args);
+  arguments.is_large = is_large ? 1 : 0;
   const std::string& binary = section(artifact.sections, "binary");
   const int64_t image = arm.place(binary.data(), binary.size());
   const int64_t placed = arm.place(&arguments, sizeof arguments);
@@ -174,7 +183,7 @@ TEST_CASE("Arm kernels meet the contract under QEMU") {
     const Data inputs = random_inputs(op, rows);
     EmulatedArm arm;
     PlacedLaunch placed(arm, make_kernel(op), rows, inputs);
-    launch_on(arm, op, placed.args());
+    launch_on(arm, op, placed.args(), count % 2 == 1);
     expect_contract(op, rows, inputs, placed.read_outputs());
   }
 }

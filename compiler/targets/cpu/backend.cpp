@@ -44,6 +44,7 @@ class CpuBackend final : public Backend {
     const mlir_toolchain::Image image =
         mlir_toolchain::compile_to_image(source.text, machine_of(job));
     Settings rules = {{std::string(kRowsEntry), image.entries.at("rows")},
+                      {std::string(kLookaheadRows), source.lookahead_rows},
                       {std::string(kPartialBytes), source.partial_bytes}};
     if (source.partial_bytes > 0) {
       rules.emplace(kFinishEntry, image.entries.at("finish"));

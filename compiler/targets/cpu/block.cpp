@@ -3,19 +3,22 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
+
+#include "runtime/core/cpu_abi.h"
 
 namespace nj::cpu {
-namespace {
 
-constexpr int64_t kCacheLineBytes = 64;
-
-}  // namespace
-
-Val fold_lanes(mlir_text::Writer& writer, std::string_view operation, Val value) {
-  while (value.type.lanes > 1) {
-    const int64_t half = value.type.lanes / 2;
-    value =
-        writer.apply(operation, {writer.slice(value, 0, half), writer.slice(value, half, half)});
+Val fold_lanes(mlir_text::Writer& writer, std::string_view operation, Val value, int64_t parts) {
+  for (int64_t half = value.type.lanes / parts / 2; half > 0; half /= 2) {
+    const auto halves = [&](int64_t first) {
+      std::vector<int64_t> lanes;
+      for (int64_t lane = 0; lane < parts * half; ++lane) {
+        lanes.push_back((lane / half * 2 * half) + first + (lane % half));
+      }
+      return writer.shuffle(value, value, lanes);
+    };
+    value = writer.apply(operation, {halves(0), halves(half)});
   }
   return value;
 }
@@ -40,7 +43,11 @@ Block::Block(Emission& emission, const Row& row, const ir::Sweep& sweep, const V
                            : writer.apply("arith.addi", {first_column, writer.index(offset)});
     steps_.push_back({.column = column, .count = std::min(lanes, columns - offset)});
   }
-  prefetch_upcoming(false);
+  for (const OperandSpec& spec : emission.program.operands) {
+    if (!spec.is_output) {
+      prefetch(spec.operand);
+    }
+  }
 }
 
 Val Block::value(ir::Value value, size_t step) {
@@ -64,6 +71,9 @@ Val Block::narrow_value(ir::Value value, size_t step) {
 Val Block::evaluate(ir::Value value, size_t step) {
   mlir_text::Writer& writer = emission_.writer;
   const ir::Node& node = emission_.program[value];
+  if (rounds_by_packing(emission_.schedule, node)) {
+    return emission_.steps.decode(packed(value, step), node.dtype);
+  }
   if (std::ranges::count(sweep_.restored, value) > 0) {
     return emission_.load_scratch(row_.scratch.at(value), steps_[step].column,
                                   emission_.program.arithmetic);
@@ -88,38 +98,89 @@ Val Block::evaluate(ir::Value value, size_t step) {
   return emission_.expressions.evaluate(node, args);
 }
 
+// A rounded value as memory holds it.
+Val Block::packed(ir::Value round, size_t step) {
+  const std::pair key(round, step);
+  if (!packed_.contains(key)) {
+    const ir::Node& node = emission_.program[round];
+    packed_.emplace(
+        key, std::ranges::count(sweep_.restored, round) > 0
+                 ? emission_.load_scratch(row_.scratch.at(round), steps_[step].column, node.dtype)
+                 : emission_.steps.encode({value(node.args[0], step)}, node.dtype));
+  }
+  return packed_.at(key);
+}
+
 void Block::save(size_t step) {
   for (const ir::Value saved : sweep_.saved) {
-    emission_.store_scratch(row_.scratch.at(saved), steps_[step].column, value(saved, step));
+    const bool is_packed = rounds_by_packing(emission_.schedule, emission_.program[saved]);
+    emission_.store_scratch(row_.scratch.at(saved), steps_[step].column,
+                            is_packed ? packed(saved, step) : value(saved, step));
   }
 }
 
-void Block::write_effects(bool streaming) {
-  if (!streaming) {
-    prefetch_upcoming(true);
-  }
+void Block::write_effects() {
   // An output may be written in the place of an input, so every load comes before every store. That
   // also keeps each output's stores together, which non-temporal ones need to fill whole lines.
   const ir::Program& program = emission_.program;
+  std::map<ir::Value, Vals> encoded;
   for (size_t step = 0; step < steps_.size(); ++step) {
     for (const ir::Value effect : sweep_.effects) {
-      if (program[effect].kind == ir::Kind::column_sum) {
+      const ir::Node& node = program[effect];
+      if (node.kind == ir::Kind::column_sum) {
         add_to_column_sum(effect, step);
-        continue;
-      }
-      for (const ir::Value arg : program[effect].args) {
-        narrow_value(arg, step);
+      } else if (node.shape != ir::Shape::group) {
+        encoded[effect].push_back(encode_for(node, step));
       }
     }
   }
   for (const ir::Value effect : sweep_.effects) {
-    const ir::Node& node = program[effect];
-    if (node.shape == ir::Shape::group) {
+    if (const ir::Node& node = program[effect]; node.shape == ir::Shape::group) {
       store_single(emission_, group_pointer(node), narrow_value(node.args[0], 0), node.dtype);
-    } else if (node.kind == ir::Kind::store) {
-      store(node, streaming);
     }
   }
+  for (const auto& [effect, vectors] : encoded) {
+    store(program[effect], vectors);
+  }
+}
+
+// A non-temporal store is slow however few bytes it has, so they are as wide as the rows allow. The
+// branches cost next to nothing, where a loop for each kind of store would triple the code.
+void Block::store(const ir::Node& node, const Vals& encoded) {
+  const auto store_steps = [&](int64_t stream_alignment) {
+    for (size_t step = 0; step < steps_.size(); ++step) {
+      emission_.steps.store(row_.pointers.at(node.operand), steps_[step], node.dtype, encoded[step],
+                            stream_alignment);
+    }
+  };
+  const auto through_cache = [&] {
+    prefetch(node.operand);
+    store_steps(0);
+  };
+  if (!row_.stream_alignments.contains(node.operand)) {
+    through_cache();
+    return;
+  }
+  mlir_text::Writer& writer = emission_.writer;
+  const Val& alignment = row_.stream_alignments.at(node.operand);
+  const auto stream_if_aligned = [&](int64_t bytes, const std::function<void()>& otherwise) {
+    const Val least = writer.define({"i8"}, fmt::format("arith.constant {} : i8", bytes));
+    writer.choose(writer.compare("uge", alignment, least), [&] { store_steps(bytes); }, otherwise);
+  };
+  stream_if_aligned(emission_.processor.vector_bytes,
+                    [&] { stream_if_aligned(kStreamAlignment, through_cache); });
+}
+
+Val Block::encode_for(const ir::Node& store, size_t step) {
+  const ir::Node& source = emission_.program[store.args[0]];
+  if (source.dtype == store.dtype && rounds_by_packing(emission_.schedule, source)) {
+    return packed(store.args[0], step);
+  }
+  Vals parts;
+  for (const ir::Value arg : store.args) {
+    parts.push_back(value(arg, step));
+  }
+  return emission_.steps.encode(parts, store.dtype);
 }
 
 void Block::add_to_column_sum(ir::Value column_sum, size_t step) {
@@ -137,20 +198,6 @@ void Block::add_to_column_sum(ir::Value column_sum, size_t step) {
   emission_.store_scratch(sums, column, total);
 }
 
-void Block::store(const ir::Node& node, bool streaming) {
-  const ir::Node& source = emission_.program[node.args[0]];
-  const bool is_rounded =
-      source.kind == ir::Kind::round && source.dtype == node.dtype && !source.bounded;
-  for (size_t step = 0; step < steps_.size(); ++step) {
-    Vals parts;
-    for (const ir::Value arg : node.args) {
-      parts.push_back(value(arg, step));
-    }
-    emission_.steps.store(row_.pointers.at(node.operand), steps_[step], node.dtype, parts,
-                          {.streaming = streaming, .is_rounded = is_rounded});
-  }
-}
-
 Val Block::group_pointer(const ir::Node& store) {
   mlir_text::Writer& writer = emission_.writer;
   const Val group =
@@ -158,20 +205,17 @@ Val Block::group_pointer(const ir::Node& store) {
   return writer.advance(row_.pointers.at(store.operand), group, size_of(store.dtype));
 }
 
-void Block::prefetch_upcoming(bool outputs) {
+void Block::prefetch(Operand operand) {
+  if (!row_.upcoming.contains(operand)) {
+    return;
+  }
   mlir_text::Writer& writer = emission_.writer;
-  for (const auto& [operand, row] : row_.upcoming) {
-    const OperandSpec& spec = emission_.program.spec_of(operand);
-    if (spec.is_output != outputs) {
-      continue;
-    }
-    const int64_t size = size_of(spec.dtype);
-    const Val start = writer.advance(row, steps_.front().column, size);
-    for (int64_t offset = 0; offset < columns_ * size; offset += kCacheLineBytes) {
-      writer.line(fmt::format(
-          R"("llvm.intr.prefetch"({}) <{{rw = 0 : i32, hint = 3 : i32, cache = 1 : i32}}> : (!llvm.ptr) -> ())",
-          writer.advance(start, offset).name));
-    }
+  const int64_t size = size_of(emission_.program.spec_of(operand).dtype);
+  const Val start = writer.advance(row_.upcoming.at(operand), steps_.front().column, size);
+  for (int64_t offset = 0; offset < columns_ * size; offset += kCacheLineBytes) {
+    writer.line(fmt::format(
+        R"("llvm.intr.prefetch"({}) <{{rw = 0 : i32, hint = 3 : i32, cache = 1 : i32}}> : (!llvm.ptr) -> ())",
+        writer.advance(start, offset).name));
   }
 }
 

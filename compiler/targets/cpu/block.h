@@ -1,7 +1,6 @@
 // Evaluates a sweep's values for one block: a few neighbouring steps of a row.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <utility>
 
@@ -12,7 +11,7 @@ namespace nj::cpu {
 
 class Block {
  public:
-  // The block has `columns` columns, from `first_column` on. This writes its prefetches.
+  // The block has `columns` columns, from `first_column` on. This prefetches its inputs.
   Block(Emission& emission, const Row& row, const ir::Sweep& sweep, const Val& first_column,
         int64_t columns);
 
@@ -26,14 +25,16 @@ class Block {
   void save(size_t step);
 
   // The sweep's stores and column sums.
-  void write_effects(bool streaming);
+  void write_effects();
 
  private:
-  void prefetch_upcoming(bool outputs);
+  void prefetch(Operand operand);
   Val narrow_value(ir::Value value, size_t step);
   Val evaluate(ir::Value value, size_t step);
   void add_to_column_sum(ir::Value column_sum, size_t step);
-  void store(const ir::Node& node, bool streaming);
+  Val packed(ir::Value round, size_t step);
+  Val encode_for(const ir::Node& store, size_t step);
+  void store(const ir::Node& node, const Vals& encoded);
   Val group_pointer(const ir::Node& store);
 
   Emission& emission_;
@@ -42,10 +43,11 @@ class Block {
   int64_t columns_;
   std::vector<Step> steps_;
   std::map<std::pair<ir::Value, size_t>, Val> known_;
+  std::map<std::pair<ir::Value, size_t>, Val> packed_;
 };
 
-// Folds a vector's lanes into one with `operation`, as a tree.
-Val fold_lanes(mlir_text::Writer& writer, std::string_view operation, Val value);
+// Folds each of a vector's equal parts into one lane with `operation`, as a tree.
+Val fold_lanes(mlir_text::Writer& writer, std::string_view operation, Val value, int64_t parts = 1);
 
 // The bits of |value| as integers, which order as the numbers do and put NaN above them all.
 Val magnitude_bits(mlir_text::Writer& writer, const Val& value);

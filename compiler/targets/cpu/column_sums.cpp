@@ -134,7 +134,7 @@ void ColumnSums::finish_step(const Step& step) {
     const Val output = emission_.load_buffer_field(
         node.operand, offsetof(KernelArguments::Buffer, data), {"!llvm.ptr"});
     const Val sum = emission_.expressions.convert(results[index], arithmetic);
-    emission_.steps.store(output, step, node.dtype, {sum}, {});
+    emission_.steps.store(output, step, node.dtype, emission_.steps.encode({sum}, node.dtype));
   }
 }
 

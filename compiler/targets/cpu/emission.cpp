@@ -1,6 +1,11 @@
 #include "compiler/targets/cpu/emission.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
 #include <cstddef>
+#include <numeric>
 
 #include "runtime/core/cpu_abi.h"
 #include "runtime/core/numeric.h"
@@ -17,19 +22,37 @@ int64_t Emission::padded_width() const {
   return round_up(program.width, schedule.step_lanes);
 }
 
+void Emission::pin(const Val& step) {
+  const int64_t half = step.type.lanes / 2;
+  for (const int64_t first : {int64_t{0}, half}) {
+    // Naming the start of a register is enough, and fits one of any size.
+    const Val vector = writer.slice(step, first, 16 / step.type.with_lanes(1).bytes());
+    writer.line(fmt::format(R"(llvm.inline_asm has_side_effects "", "{}" {} : ({}) -> ())",
+                            processor.vector_registers, vector.name, vector.type.text()));
+  }
+}
+
+Val Emission::allocate(int64_t bytes) {
+  return writer.define(
+      {"!llvm.ptr"},
+      fmt::format("llvm.alloca %one x !llvm.array<{} x i8> {{alignment = {}}} : (i64) -> !llvm.ptr",
+                  bytes, std::min<uint64_t>(std::bit_ceil<uint64_t>(bytes), kCacheLineBytes)));
+}
+
 Val Emission::load_scratch(const Val& row, const Val& column, DType dtype) {
   return writer.load(writer.advance(row, column, size_of(dtype)),
-                     {std::string(name_of(dtype)), schedule.step_lanes}, kScratchAlignment);
+                     {mlir_text::storage_element(dtype), schedule.step_lanes}, kScratchAlignment);
 }
 
 void Emission::store_scratch(const Val& row, const Val& column, const Val& value) {
-  const int64_t size = value.type.element == "f64" ? 8 : 4;
+  const int64_t size = value.type.with_lanes(1).bytes();
   writer.store(writer.advance(row, column, size), value, kScratchAlignment);
 }
 
 Val Emission::load_argument(size_t offset, const mlir_text::Type& type) {
   const Val arguments = mlir_text::named_pointer("%arguments");
-  return writer.load(writer.advance(arguments, static_cast<int64_t>(offset)), type, 8);
+  return writer.load(writer.advance(arguments, static_cast<int64_t>(offset)), type,
+                     std::gcd<int64_t>(offset, 8));
 }
 
 Val Emission::load_buffer_field(Operand operand, size_t offset, const mlir_text::Type& type) {

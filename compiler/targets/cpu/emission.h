@@ -9,9 +9,10 @@ namespace nj::cpu {
 
 class Emission {
  public:
-  Emission(const ir::Program& row_program, const Schedule& chosen,
+  Emission(const ir::Program& row_program, const Processor& target, const Schedule& chosen,
            mlir_text::Conversions conversions)
       : program(row_program),
+        processor(target),
         schedule(chosen),
         expressions(writer, program.arithmetic, conversions),
         steps(writer, expressions, schedule) {}
@@ -21,6 +22,12 @@ class Emission {
 
   // The width in whole steps: the length of a row in scratch memory.
   int64_t padded_width() const;
+
+  // Has LLVM compute both halves of a step here, and into registers.
+  void pin(const Val& step);
+
+  // Space on the stack.
+  Val allocate(int64_t bytes);
 
   // A whole step of a row in scratch memory, whose lanes are stored in their own order.
   Val load_scratch(const Val& row, const Val& column, DType dtype);
@@ -32,6 +39,7 @@ class Emission {
   Val load_buffer_field(Operand operand, size_t offset, const mlir_text::Type& type);
 
   const ir::Program& program;
+  const Processor& processor;
   const Schedule& schedule;
   mlir_text::Writer writer;
   mlir_text::Expressions expressions;
@@ -42,6 +50,8 @@ class Emission {
 struct Row {
   std::map<Operand, Val> pointers;  // To column 0 of each operand.
   std::map<Operand, Val> upcoming;  // The same, some way ahead, for the operands to prefetch.
+  // From KernelArguments::stream_alignments, for the outputs that this code can stream.
+  std::map<Operand, Val> stream_alignments;
   // The scratch row of each staged value and of each column sum.
   std::map<ir::Value, Val> scratch;
   std::map<ir::Value, Val> uniforms;  // The scalar and row values that are known so far.

@@ -9,6 +9,7 @@ namespace nj::cpu {
 
 struct Source {
   std::string text;  // Exports `rows` and, with column sums, `finish`.
+  int64_t lookahead_rows;
   int64_t partial_bytes;
   int64_t finish_blocks;
 };

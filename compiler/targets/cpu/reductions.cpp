@@ -15,16 +15,38 @@ constexpr int64_t kAdditionsPerRun = 64;
 // A pass has at least this many accumulators in all. At two vectors each, they hide the latency of
 // a multiply-add; more would only crowd the registers.
 constexpr size_t kMinAccumulators = 2;
+constexpr int64_t kNarrowSteps = 16;
 
 // One running total. It adds `a - shift`, or its square, or `a * b`, or keeps the largest |a|.
 struct Total {
   ir::Value a = 0;
   std::optional<ir::Value> b = {};
-  std::optional<Val> shift = {};
+  const Val* shift = nullptr;
   bool is_max = false;
 
-  std::string_view combiner() const { return is_max ? "arith.maxsi" : "arith.addf"; }
+  // The element type of an accumulator, where sums have the type `sums`.
+  std::string element(const ir::Program& program, DType sums) const {
+    if (is_max) {
+      return program.arithmetic == DType::f64 ? "i64" : "i32";
+    }
+    return std::string(name_of(sums));
+  }
 };
+
+std::string_view combiner_of(const Val& accumulator) {
+  return accumulator.type.element.starts_with('f') ? "arith.addf" : "arith.maxsi";
+}
+
+// Of each total's accumulator; steps take turns among them. Narrow rows overlap each other instead.
+size_t count_copies(const Emission& emission, const std::vector<Total>& totals) {
+  const bool is_narrow = emission.program.width <= kNarrowSteps * emission.schedule.step_lanes;
+  return totals.size() < kMinAccumulators && !is_narrow ? kMinAccumulators : 1;
+}
+
+int64_t run_columns(const Emission& emission, const std::vector<Total>& totals) {
+  return kAdditionsPerRun * static_cast<int64_t>(count_copies(emission, totals)) *
+         emission.schedule.step_lanes;
+}
 
 // One pass over the row.
 class Pass {
@@ -36,78 +58,54 @@ class Pass {
         row_(row),
         sweep_(sweep),
         totals_(std::move(totals)),
-        copies_(totals_.size() < kMinAccumulators ? kMinAccumulators : 1),
+        copies_(count_copies(emission, totals_)),
         companion_(std::move(companion)),
         block_columns_(emission.schedule.block_columns) {}
 
-  // Each total, in a single lane: a sum as f32 or f64, and a maximum as its bits.
   Vals write() {
     const int64_t width = emission_.program.width;
-    const int64_t run_columns =
-        kAdditionsPerRun * static_cast<int64_t>(copies_) * emission_.schedule.step_lanes;
-    Vals results;
-    if (width <= run_columns) {
-      results = write_run(writer_.index(0), width);
-    } else {
-      const int64_t rest = width % run_columns;
-      const Val runs_end = writer_.index(width - rest);
-      results = writer_.loop(writer_.index(0), runs_end, run_columns,
-                             zeros(1, "f64", emission_.schedule.step_lanes / 2),
-                             [&](const Val& column, const Vals& so_far) {
-                               return add_run(so_far, write_run(column, run_columns));
-                             });
-      if (rest > 0) {
-        results = add_run(results, write_run(runs_end, rest));
+    const int64_t rest = width % block_columns_;
+    const Val begin = writer_.index(0);
+    const Val blocks_end = writer_.index(width - rest);
+    const int64_t run = run_columns(emission_, totals_);
+    if (width <= run) {
+      Vals accumulators = new_accumulators();
+      if (width > rest) {
+        accumulators = write_blocks(begin, blocks_end, accumulators);
       }
+      return merge(rest > 0 ? write_block(blocks_end, rest, accumulators) : accumulators);
     }
-    for (size_t index = 0; index < totals_.size(); ++index) {
-      results[index] = fold_lanes(writer_, totals_[index].combiner(), results[index]);
-    }
-    return results;
+    const Vals totals = writer_.loop(
+        begin, blocks_end, run, zeros(1, DType::f64, emission_.schedule.step_lanes / 2),
+        [&](const Val& first, const Vals& so_far) {
+          const Val left = writer_.apply("arith.subi", {blocks_end, first});
+          const Val columns = writer_.apply("arith.minsi", {left, writer_.index(run)});
+          return add_run(so_far, write_blocks(first, columns, new_accumulators()));
+        });
+    return rest > 0 ? add_run(totals, write_block(blocks_end, rest, new_accumulators())) : totals;
   }
 
  private:
   // `copies` accumulators for each total.
-  Vals zeros(size_t copies, std::string_view sum_element, int64_t lanes) {
-    const std::string_view max_element = emission_.program.arithmetic == DType::f64 ? "i64" : "i32";
+  Vals zeros(size_t copies, DType sums, int64_t lanes) {
     Vals values;
     for (const Total& total : totals_) {
-      const mlir_text::Type type{std::string(total.is_max ? max_element : sum_element), lanes};
-      values.insert(values.end(), copies, writer_.constant(type, 0));
+      values.insert(values.end(), copies,
+                    writer_.constant({total.element(emission_.program, sums), lanes}, 0));
     }
     return values;
   }
 
-  Vals add_run(Vals so_far, const Vals& run) {
-    for (size_t index = 0; index < totals_.size(); ++index) {
-      const Val wide = totals_[index].is_max
-                           ? run[index]
-                           : emission_.expressions.convert(run[index], DType::f64);
-      so_far[index] = writer_.apply(totals_[index].combiner(), {so_far[index], wide});
-    }
-    return so_far;
+  Vals new_accumulators() {
+    return zeros(copies_, emission_.program.arithmetic, emission_.schedule.step_lanes);
   }
 
   // Returns one machine vector for each total.
-  Vals write_run(const Val& begin, int64_t columns) {
-    const int64_t rest = columns % block_columns_;
-    const Val blocks_end = writer_.apply("arith.addi", {begin, writer_.index(columns - rest)});
-    Vals accumulators =
-        zeros(copies_, name_of(emission_.program.arithmetic), emission_.schedule.step_lanes);
-    if (columns > rest) {
-      accumulators = writer_.loop(begin, blocks_end, block_columns_, accumulators,
-                                  [&](const Val& column, const Vals& so_far) {
-                                    return write_block(column, block_columns_, so_far);
-                                  });
-    }
-    if (rest > 0) {
-      accumulators = write_block(blocks_end, rest, accumulators);
-    }
-
+  Vals merge(const Vals& accumulators) {
     Vals results;
     for (size_t index = 0; index < totals_.size(); ++index) {
-      const std::string_view combiner = totals_[index].combiner();
       Val all = accumulators[index * copies_];
+      const std::string_view combiner = combiner_of(all);
       for (size_t step = 1; step < copies_; ++step) {
         all = writer_.apply(combiner, {all, accumulators[(index * copies_) + step]});
       }
@@ -116,6 +114,25 @@ class Pass {
           writer_.apply(combiner, {writer_.slice(all, 0, half), writer_.slice(all, half, half)}));
     }
     return results;
+  }
+
+  Vals add_run(Vals so_far, const Vals& accumulators) {
+    const Vals run = merge(accumulators);
+    for (size_t index = 0; index < totals_.size(); ++index) {
+      const Val wide = totals_[index].is_max
+                           ? run[index]
+                           : emission_.expressions.convert(run[index], DType::f64);
+      so_far[index] = writer_.apply(combiner_of(wide), {so_far[index], wide});
+    }
+    return so_far;
+  }
+
+  Vals write_blocks(const Val& first, const Val& columns, const Vals& accumulators) {
+    return writer_.loop(writer_.index(0), columns, block_columns_, accumulators,
+                        [&](const Val& offset, const Vals& so_far) {
+                          const Val column = writer_.apply("arith.addi", {first, offset});
+                          return write_block(column, block_columns_, so_far);
+                        });
   }
 
   Vals write_block(const Val& column, int64_t columns, Vals accumulators) {
@@ -130,6 +147,10 @@ class Pass {
       }
     }
     if (companion_) {
+      // LLVM would add after the companion's stores, and spill all that was loaded for that.
+      for (const Val& accumulator : accumulators) {
+        emission_.pin(accumulator);
+      }
       companion_(column, columns);
       for (size_t step = 0; step < block.step_count(); ++step) {
         block.save(step);
@@ -142,7 +163,7 @@ class Pass {
     // Lanes outside the row are masked here, since they are no longer zero once shifted.
     const auto term = [&](ir::Value value) {
       Val lanes = block.value(value, step);
-      if (total.shift) {
+      if (total.shift != nullptr) {
         lanes = writer_.apply("arith.subf", {lanes, writer_.splat(*total.shift, lanes.type.lanes)});
       }
       return emission_.steps.mask(lanes, block.step(step));
@@ -162,70 +183,10 @@ class Pass {
   const Row& row_;
   const ir::Sweep& sweep_;
   std::vector<Total> totals_;
-  size_t copies_;  // Of each total's accumulator; steps take turns among them.
+  size_t copies_;
   Companion companion_;
   int64_t block_columns_;
 };
-
-struct Spread {
-  Val mean;
-  Val mean_squared;
-  Val variance;
-};
-
-// In f64, from a row's sum and its sum of squares.
-Spread spread_of(Emission& emission, const Val& sum, const Val& squares) {
-  mlir_text::Writer& writer = emission.writer;
-  const Val width = writer.constant({"f64", 1}, static_cast<double>(emission.program.width));
-  const auto average = [&](const Val& total) {
-    return writer.apply("arith.divf", {emission.expressions.convert(total, DType::f64), width});
-  };
-  const Val mean = average(sum);
-  const Val mean_squared = writer.apply("arith.mulf", {mean, mean});
-  return {.mean = mean,
-          .mean_squared = mean_squared,
-          .variance = writer.apply("arith.subf", {average(squares), mean_squared})};
-}
-
-// One pass gives an accurate variance unless the mean outweighs the spread. Only then is the row
-// summed again, around that first mean.
-void finish_moments(Emission& emission, Row& row, const ir::Sweep& sweep, ir::Value moments,
-                    const Val& sum, const Val& squares) {
-  mlir_text::Writer& writer = emission.writer;
-  const ir::Program& program = emission.program;
-  const Spread first = spread_of(emission, sum, squares);
-  const Val high = emission.expressions.convert(first.mean, program.arithmetic);
-  const Val zero = writer.constant(first.mean.type, 0);
-
-  const auto sum_again = [&]() -> Vals {
-    writer.comment("The mean outweighs the spread: sum again, around it.");
-    const ir::Value input = program[moments].args[0];
-    ir::Sweep again = sweep;
-    again.restored.insert(again.restored.end(), sweep.saved.begin(), sweep.saved.end());
-    again.saved.clear();
-    const std::vector<Total> totals = {{.a = input, .shift = high},
-                                       {.a = input, .b = input, .shift = high}};
-    const Vals sums = Pass(emission, row, again, totals, {}).write();
-    const Spread second = spread_of(emission, sums[0], sums[1]);
-    const Val is_negative = writer.compare("olt", second.variance, zero);
-    return {second.mean, writer.select(is_negative, zero, second.variance)};
-  };
-  const Val outweighs = writer.compare("ogt", first.mean_squared, first.variance);
-  const Vals accurate = {zero, first.variance};
-  const Vals results = writer.branch(writer.cast("llvm.bitcast", outweighs, {"i1"}), accurate,
-                                     sum_again, [&] { return Vals(accurate); });
-
-  for (ir::Value user = moments + 1; user < program.size(); ++user) {
-    const ir::Node& node = program[user];
-    if (node.args != std::vector{moments}) {
-      continue;
-    }
-    const Val& wide = results[node.kind == Kind::mean_low ? 0 : 1];
-    row.uniforms[user] = node.kind == Kind::mean_high
-                             ? high
-                             : emission.expressions.convert(wide, program.arithmetic);
-  }
-}
 
 std::vector<Total> totals_of(const ir::Program& program, const ir::Sweep& sweep) {
   std::vector<Total> totals;
@@ -244,25 +205,34 @@ std::vector<Total> totals_of(const ir::Program& program, const ir::Sweep& sweep)
 
 }  // namespace
 
+std::vector<mlir_text::Type> total_types(const Emission& emission, const ir::Sweep& sweep) {
+  const std::vector<Total> totals = totals_of(emission.program, sweep);
+  const bool has_runs = emission.program.width > run_columns(emission, totals);
+  std::vector<mlir_text::Type> types;
+  for (const Total& total : totals) {
+    types.push_back(
+        {total.element(emission.program, has_runs ? DType::f64 : emission.program.arithmetic),
+         emission.schedule.step_lanes / 2});
+  }
+  return types;
+}
+
 Vals sum_row(Emission& emission, const Row& row, const ir::Sweep& sweep,
              const Companion& companion) {
   return Pass(emission, row, sweep, totals_of(emission.program, sweep), companion).write();
 }
 
-void finish_reductions(Emission& emission, Row& row, const ir::Sweep& sweep, const Vals& totals) {
-  const ir::Program& program = emission.program;
-  auto next = totals.begin();
-  for (const ir::Value reduction : sweep.reductions) {
-    const Val& total = *next++;
-    if (program[reduction].kind == Kind::moments) {
-      finish_moments(emission, row, sweep, reduction, total, *next++);
-    } else if (program[reduction].kind == Kind::max_abs) {
-      row.uniforms[reduction] =
-          emission.writer.cast("arith.bitcast", total, emission.expressions.type(1));
-    } else {
-      row.uniforms[reduction] = emission.expressions.convert(total, program.arithmetic);
-    }
-  }
+Vals sum_row_around(Emission& emission, const Row& row, ir::Sweep sweep, ir::Value value,
+                    const Val& shift) {
+  sweep.restored.insert(sweep.restored.end(), sweep.saved.begin(), sweep.saved.end());
+  sweep.saved.clear();
+  const std::vector<Total> totals = {{.a = value, .shift = &shift},
+                                     {.a = value, .b = value, .shift = &shift}};
+  return Pass(emission, row, sweep, totals, {}).write();
+}
+
+Val fold_totals(mlir_text::Writer& writer, const Val& totals, int64_t rows) {
+  return fold_lanes(writer, combiner_of(totals), totals, rows);
 }
 
 }  // namespace nj::cpu

@@ -1,4 +1,6 @@
-// Writes a sweep that feeds row reductions.
+// Writes a sweep that feeds row reductions. Its totals come in the order of the reductions: one for
+// a sum or a maximum, and a sum and a sum of squares for the moments. Each is a vector that is yet
+// to be folded, of floats for a sum and of magnitude_bits() for a maximum.
 #pragma once
 
 #include <functional>
@@ -13,11 +15,17 @@ namespace nj::cpu {
 // memory takes. They come before its values are staged, so the two rows can share that space.
 using Companion = std::function<void(const Val& first_column, int64_t columns)>;
 
-// Goes over the row, and returns the raw totals of the sweep's reductions.
+std::vector<mlir_text::Type> total_types(const Emission& emission, const ir::Sweep& sweep);
+
+// Goes over the row, and returns the totals of the sweep's reductions.
 Vals sum_row(Emission& emission, const Row& row, const ir::Sweep& sweep,
              const Companion& companion = {});
 
-// Adds the reductions' results to `row.uniforms`; for a `moments` node, the nodes that use it.
-void finish_reductions(Emission& emission, Row& row, const ir::Sweep& sweep, const Vals& totals);
+// Goes over the row again after `sweep`, and returns the totals of `value - shift` and its square.
+Vals sum_row_around(Emission& emission, const Row& row, ir::Sweep sweep, ir::Value value,
+                    const Val& shift);
+
+// Folds the totals of `rows` rows, which lie end to end, into a lane for each.
+Val fold_totals(mlir_text::Writer& writer, const Val& totals, int64_t rows);
 
 }  // namespace nj::cpu

@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <limits>
 
 #include "compiler/targets/cpu/block.h"
-#include "compiler/targets/cpu/reductions.h"
 #include "runtime/core/cpu_abi.h"
 
 namespace nj::cpu {
@@ -21,7 +19,7 @@ RowsWriter::RowsWriter(Emission& emission, ColumnSums& column_sums)
       schedule_(emission.schedule),
       column_sums_(column_sums),
       sweeps_(ir::plan_sweeps(program_, schedule_.staged)),
-      value_size_(size_of(program_.arithmetic)) {}
+      row_values_(emission, sweeps_) {}
 
 void RowsWriter::write_setup() {
   using Fields = KernelArguments::Buffer;
@@ -33,137 +31,98 @@ void RowsWriter::write_setup() {
     buffers_[spec.operand] = {.data = field(offsetof(Fields, data), "!llvm.ptr"),
                               .outer_stride = field(offsetof(Fields, outer_stride), "i64"),
                               .inner_stride = field(offsetof(Fields, inner_stride), "i64")};
+    if (schedule_.can_stream && spec.is_output && spec.layout == Layout::element) {
+      stream_alignments_[spec.operand] = emission_.load_argument(
+          offsetof(KernelArguments, stream_alignments) + program_.slot_of(spec.operand), {"i8"});
+    }
   }
   writer_.comment("Scalars, and stack space for what is kept between sweeps.");
-  const Val stream = emission_.load_argument(offsetof(KernelArguments, stream_stores), {"i64"});
-  streaming_ = writer_.compare("ne", stream, named_index("%zero"));
-  for (ir::Value value = 0; value < program_.size(); ++value) {
-    if (program_[value].shape == ir::Shape::scalar) {
-      evaluate_uniform(shared_, value);
-    } else if (program_[value].shape == ir::Shape::row && !schedule_.pipelined) {
-      stack_[value] = allocate(1);
-    }
-  }
+  const Val is_large = emission_.load_argument(offsetof(KernelArguments, is_large), {"i64"});
+  is_large_ = writer_.compare("ne", is_large, named_index("%zero"));
+  row_values_.write_setup();
   for (const ir::Value value : schedule_.staged) {
-    stack_[value] = allocate(emission_.padded_width());
-  }
-  for (size_t index = 0; index < column_sums_.nodes().size(); ++index) {
-    shared_.scratch[column_sums_.nodes()[index]] = column_sums_.sums(index);
+    staging_[value] =
+        emission_.allocate(schedule_.batch_rows * staged_row_bytes(program_, schedule_, value));
   }
 }
 
-void RowsWriter::write_batch() {
-  if (schedule_.pipelined) {
-    write_pipelined();
-  } else {
-    write_sweep_by_sweep();
+void RowsWriter::write_rows() {
+  for (const auto& [operand, buffer] : buffers_) {
+    const Val offset = writer_.apply(
+        "arith.addi", {writer_.apply("arith.muli", {named_index("%outer"), buffer.outer_stride}),
+                       writer_.apply("arith.muli", {named_index("%first"), buffer.inner_stride})});
+    first_rows_[operand] = writer_.advance(buffer.data, offset);
   }
+  writer_.loop(named_index("%zero"), named_index("%count"), schedule_.batch_rows,
+               [&](const Val& batch) { write_batch(batch); });
 }
 
-void RowsWriter::write_sweep_by_sweep() {
-  for (size_t index = 0; index < sweeps_.size(); ++index) {
+void RowsWriter::write_batch(const Val& batch) {
+  const Val zero = named_index("%zero");
+  const Val batch_rows = writer_.index(schedule_.batch_rows);
+  const Val rows_left = writer_.apply("arith.subi", {named_index("%count"), batch});
+  const Val rows = schedule_.batch_rows == 1
+                       ? batch_rows
+                       : writer_.apply("arith.minsi", {rows_left, batch_rows});
+
+  for (size_t index = 0; index + 1 < sweeps_.size(); ++index) {
     writer_.comment(fmt::format("Sweep {} of {}.", index + 1, sweeps_.size()));
-    writer_.loop(named_index("%zero"), named_index("%count"), 1,
-                 [&](const Val& position) { write_sweep_of_batch(index, position); });
-  }
-}
-
-// The row values that follow a sweep are computed with it, not with the sweep that uses them. That
-// puts the rows' slow square roots and divisions side by side, where they overlap.
-void RowsWriter::write_sweep_of_batch(size_t index, const Val& position) {
-  Row row = for_sweep(open_row(position), index);
-  for (const ir::Value value : carried_) {
-    row.uniforms[value] =
-        writer_.load(stack_slot(value, position, 1), emission_.expressions.type(1), value_size_);
-  }
-  if (index == 0) {
-    evaluate_uniforms(row, 0);
-  }
-  if (index + 1 == sweeps_.size()) {
-    choose_stores({}, [&](bool streaming) {
-      write_storing_sweep(row, streaming);
-      return Vals();
-    });
-    return;
-  }
-  finish_reductions(emission_, row, sweeps_[index], sum_row(emission_, row, sweeps_[index]));
-  evaluate_uniforms(row, index + 1);
-  for (const auto& [value, known] : row.uniforms) {
-    if (is_used_after(value, index) && std::ranges::count(carried_, value) == 0) {
-      writer_.store(stack_slot(value, position, 1), known, value_size_);
-      carried_.push_back(value);
+    const auto write_sweep = [&] {
+      for_each_row(zero, rows,
+                   [&](const Val& position) { write_summing_sweep(batch, position, index); });
+    };
+    if (index == 0 && schedule_.pipelined) {
+      writer_.when(writer_.compare("eq", batch, zero), write_sweep);
+    } else {
+      write_sweep();
     }
+    row_values_.finish_sweep(index, rows,
+                             [&](const Val& position) { return row_at(batch, position); });
+  }
+
+  Val next_rows = zero;
+  if (schedule_.pipelined) {
+    writer_.comment("The stores, beside the next batch's first sweep.");
+    next_rows =
+        writer_.apply("arith.minsi", {writer_.apply("arith.subi", {rows_left, rows}), batch_rows});
+    const auto write_for = [&](Source source) {
+      for_each_row(zero, next_rows,
+                   [&](const Val& position) { write_beside_next_batch(batch, position, source); });
+    };
+    writer_.choose(
+        is_large_, [&] { write_for(Source::memory); }, [&] { write_for(Source::cache); });
+  }
+  writer_.comment("The stores that have no next batch beside them.");
+  for_each_row(next_rows, rows, [&](const Val& position) { write_storing_sweep(batch, position); });
+}
+
+void RowsWriter::for_each_row(const Val& begin, const Val& end,
+                              const std::function<void(const Val& position)>& body) {
+  if (schedule_.batch_rows == 1) {
+    writer_.when(writer_.compare("slt", begin, end), [&] { body(named_index("%zero")); });
+  } else {
+    writer_.loop(begin, end, 1, body);
   }
 }
 
-// Whether a row value is an argument of anything that is written with a later sweep.
-bool RowsWriter::is_used_after(ir::Value value, size_t index) const {
-  const auto uses = [&](const std::vector<ir::Value>& users) {
-    return std::ranges::any_of(
-        users, [&](ir::Value user) { return std::ranges::count(program_[user].args, value) > 0; });
+void RowsWriter::write_summing_sweep(const Val& batch, const Val& position, size_t index) {
+  const Row row = open_row(batch, position, index, Source::memory);
+  row_values_.keep_totals(row, position, index, sum_row(emission_, row, sweeps_[index]));
+}
+
+void RowsWriter::write_beside_next_batch(const Val& batch, const Val& position, Source source) {
+  const Row row = open_row(batch, position, sweeps_.size() - 1, source);
+  const auto store_block = [&](const Val& column, int64_t columns) {
+    Block(emission_, row, sweeps_.back(), column, columns).write_effects();
   };
-  bool used = false;
-  for (size_t later = index + 1; later < sweeps_.size(); ++later) {
-    const ir::Sweep& sweep = sweeps_[later];
-    used = used || uses(sweep.body) || uses(sweep.reductions) || uses(sweep.effects) ||
-           (later > index + 1 && uses(sweep.before));
-  }
-  return used && program_[value].shape == ir::Shape::row;
+  const Val next_batch = writer_.apply("arith.addi", {batch, writer_.index(schedule_.batch_rows)});
+  const Row next = open_row(next_batch, position, 0, source);
+  row_values_.keep_totals(next, position, 0, sum_row(emission_, next, sweeps_[0], store_block));
 }
 
-void RowsWriter::write_pipelined() {
-  writer_.comment("The first sweep of the first row.");
-  Row first = for_sweep(open_row(named_index("%zero")), 0);
-  evaluate_uniforms(first, 0);
-  const Vals totals = sum_row(emission_, first, sweeps_[0]);
-  writer_.loop(named_index("%zero"), named_index("%count"), 1, totals,
-               [&](const Val& position, const Vals& so_far) {
-                 return write_pipeline_stage(position, so_far);
-               });
-}
-
-// Takes a row from the totals of its first sweep to its stores. Returns the next row's totals.
-Vals RowsWriter::write_pipeline_stage(const Val& position, const Vals& totals) {
-  Row row = open_row(position);
-  evaluate_uniforms(row, 0);
-  const size_t last = sweeps_.size() - 1;
-  for (size_t index = 0; index < last; ++index) {
-    const ir::Sweep& sweep = sweeps_[index];
-    finish_reductions(emission_, row, sweep,
-                      index == 0 ? totals : sum_row(emission_, for_sweep(row, index), sweep));
-    evaluate_uniforms(row, index + 1);
-  }
-  row = for_sweep(row, last);
-
-  const Val next_position = writer_.apply("arith.addi", {position, named_index("%one")});
-  const auto with_next_row = [&] {
-    writer_.comment("This row's stores, beside the next row's first sweep.");
-    Row next = for_sweep(open_row(next_position), 0);
-    evaluate_uniforms(next, 0);
-    return choose_stores(totals, [&](bool streaming) {
-      return sum_row(emission_, next, sweeps_[0], [&](const Val& column, int64_t columns) {
-        Block(emission_, row, sweeps_[last], column, columns).write_effects(streaming);
-      });
-    });
-  };
-  const auto alone = [&] {
-    writer_.comment("The last row's stores.");
-    write_storing_sweep(row, false);
-    return Vals(totals);
-  };
-  return writer_.branch(writer_.compare("slt", next_position, named_index("%count")), totals,
-                        with_next_row, alone);
-}
-
-Vals RowsWriter::choose_stores(const Vals& like, const std::function<Vals(bool)>& stores) {
-  if (!schedule_.can_stream) {
-    return stores(false);
-  }
-  return writer_.branch(
-      streaming_, like, [&] { return stores(true); }, [&] { return stores(false); });
-}
-
-void RowsWriter::write_storing_sweep(const Row& row, bool streaming) {
+void RowsWriter::write_storing_sweep(const Val& batch, const Val& position) {
+  const Row row = open_row(batch, position, sweeps_.size() - 1,
+                           schedule_.pipelined ? Source::cache : Source::memory);
   const ir::Sweep& sweep = sweeps_.back();
   if (sweep.effects.empty()) {
     return;
@@ -173,36 +132,50 @@ void RowsWriter::write_storing_sweep(const Row& row, bool streaming) {
   const Val blocks_end = writer_.index(program_.width - rest);
   if (program_.width > rest) {
     writer_.loop(named_index("%zero"), blocks_end, columns, [&](const Val& column) {
-      Block(emission_, row, sweep, column, columns).write_effects(streaming);
+      Block(emission_, row, sweep, column, columns).write_effects();
     });
   }
   if (rest > 0) {
-    Block(emission_, row, sweep, blocks_end, rest).write_effects(streaming);
+    Block(emission_, row, sweep, blocks_end, rest).write_effects();
   }
 }
 
-Row RowsWriter::open_row(const Val& position) {
-  Row row = shared_;
-  const Val inner = writer_.apply("arith.addi", {named_index("%first"), position});
-  for (const auto& [operand, buffer] : buffers_) {
-    const Val offset = writer_.apply(
-        "arith.addi", {writer_.apply("arith.muli", {named_index("%outer"), buffer.outer_stride}),
-                       writer_.apply("arith.muli", {inner, buffer.inner_stride})});
-    row.pointers[operand] = writer_.advance(buffer.data, offset);
+// A row's addresses.
+Row RowsWriter::row_at(const Val& batch, const Val& position) {
+  Row row;
+  const Val number = writer_.apply("arith.addi", {batch, position});
+  for (const auto& [operand, first_row] : first_rows_) {
+    const Val offset = writer_.apply("arith.muli", {number, buffers_.at(operand).inner_stride});
+    row.pointers[operand] = writer_.advance(first_row, offset);
   }
-  for (const ir::Value value : schedule_.staged) {
-    row.scratch[value] = stack_slot(value, position, emission_.padded_width());
+  for (const auto& [value, space] : staging_) {
+    row.scratch[value] =
+        writer_.advance(space, position, staged_row_bytes(program_, schedule_, value));
+  }
+  for (size_t index = 0; index < column_sums_.nodes().size(); ++index) {
+    row.scratch[column_sums_.nodes()[index]] = column_sums_.sums(index);
   }
   return row;
 }
 
-// Adds what the sweep prefetches. A batch fetches the next batch while it stores; a row on its own
-// fetches a little ahead of where it first touches each operand.
-Row RowsWriter::for_sweep(Row row, size_t index) {
-  if (schedule_.prefetch_bytes == 0) {
-    return row;
+// A row with all that a sweep needs.
+Row RowsWriter::open_row(const Val& batch, const Val& position, size_t index, Source source) {
+  Row row = row_at(batch, position);
+  row_values_.provide(row, position, index);
+  if (source == Source::memory && schedule_.prefetch_bytes > 0) {
+    choose_prefetches(row, index);
   }
-  const bool fetches_batch = schedule_.batch_rows > 1 && !sweeps_.back().effects.empty();
+  if (source == Source::memory) {
+    row.stream_alignments = stream_alignments_;
+  }
+  return row;
+}
+
+// Each operand is fetched a little ahead of where it is first touched. Without a pipeline, a batch
+// fetches the next one while it stores, or memory would be idle meanwhile.
+void RowsWriter::choose_prefetches(Row& row, size_t index) {
+  const bool fetches_batch =
+      schedule_.batch_rows > 1 && !schedule_.pipelined && !sweeps_.back().effects.empty();
   for (const OperandSpec& spec : program_.operands) {
     if (spec.layout != Layout::element) {
       continue;
@@ -215,7 +188,6 @@ Row RowsWriter::for_sweep(Row row, size_t index) {
       row.upcoming[spec.operand] = writer_.advance(pointer, schedule_.prefetch_bytes);
     }
   }
-  return row;
 }
 
 size_t RowsWriter::first_sweep_to_touch(const OperandSpec& spec) const {
@@ -228,55 +200,6 @@ size_t RowsWriter::first_sweep_to_touch(const OperandSpec& spec) const {
     });
   };
   return static_cast<size_t>(std::ranges::find_if(sweeps_, loads_it) - sweeps_.begin());
-}
-
-// The uniform values that come before a sweep.
-void RowsWriter::evaluate_uniforms(Row& row, size_t index) {
-  for (const ir::Value value : sweeps_[index].before) {
-    if (!row.uniforms.contains(value)) {
-      evaluate_uniform(row, value);
-    }
-  }
-}
-
-void RowsWriter::evaluate_uniform(Row& row, ir::Value value) {
-  const ir::Node& node = program_[value];
-  Vals args;
-  for (const ir::Value arg : node.args) {
-    args.push_back(row.uniforms.at(arg));
-  }
-  if (node.kind == ir::Kind::store) {
-    store_single(emission_, row.pointers.at(node.operand), args[0], node.dtype);
-  } else if (node.kind == ir::Kind::load) {
-    row.uniforms[value] = load_row_value(row.pointers.at(node.operand), node.dtype);
-  } else if (node.kind == ir::Kind::epsilon) {
-    const Val eps = emission_.load_argument(offsetof(KernelArguments, eps), {"f64", 1});
-    row.uniforms[value] = emission_.expressions.convert(eps, program_.arithmetic);
-  } else {
-    row.uniforms[value] = emission_.expressions.evaluate(node, args);
-  }
-}
-
-// It replaces the payload of a NaN, which keeps Conversions::nans_fit_bf16 true.
-Val RowsWriter::load_row_value(const Val& pointer, DType dtype) {
-  const Val stored = writer_.load(pointer, {mlir_text::storage_element(dtype), 1}, size_of(dtype));
-  const Val value = emission_.expressions.decode(stored, dtype);
-  const Val plain_nan = writer_.constant(value.type, std::numeric_limits<double>::quiet_NaN());
-  return writer_.select(writer_.compare("uno", value, value), plain_nan, value);
-}
-
-// Room for `count` values for each row of a batch.
-Val RowsWriter::allocate(int64_t count) {
-  return writer_.define(
-      {"!llvm.ptr"},
-      fmt::format("llvm.alloca %one x !llvm.array<{} x {}> {{alignment = {}}} : (i64) -> !llvm.ptr",
-                  count * schedule_.batch_rows, name_of(program_.arithmetic),
-                  count == 1 ? value_size_ : 64));
-}
-
-Val RowsWriter::stack_slot(ir::Value value, const Val& position, int64_t count) {
-  const Val& space = stack_.at(value);
-  return schedule_.batch_rows == 1 ? space : writer_.advance(space, position, count * value_size_);
 }
 
 }  // namespace nj::cpu

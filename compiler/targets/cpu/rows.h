@@ -1,11 +1,10 @@
-// Writes the code for a batch of rows: the order in which their sweeps run, and what passes between
-// sweeps.
+// Writes the code for neighbouring rows: how they form batches, and the order of their sweeps.
 #pragma once
-
-#include <functional>
 
 #include "compiler/ir/sweeps.h"
 #include "compiler/targets/cpu/column_sums.h"
+#include "compiler/targets/cpu/reductions.h"
+#include "compiler/targets/cpu/row_values.h"
 
 namespace nj::cpu {
 
@@ -17,7 +16,7 @@ class RowsWriter {
   // What does not change from row to row.
   void write_setup();
   // The %count rows from (%outer, %first) on.
-  void write_batch();
+  void write_rows();
 
  private:
   struct Buffer {
@@ -26,25 +25,23 @@ class RowsWriter {
     Val inner_stride;
   };
 
-  void write_sweep_by_sweep();
-  void write_sweep_of_batch(size_t index, const Val& position);
-  bool is_used_after(ir::Value value, size_t index) const;
+  // Where code expects its operands to be. Code for memory prefetches and may stream, which would
+  // only slow down code for the cache.
+  enum class Source : uint8_t { cache, memory };
 
-  void write_pipelined();
-  Vals write_pipeline_stage(const Val& position, const Vals& totals);
+  // These take a batch as the number of its first row among the %count, and a row as its position
+  // in the batch.
+  void write_batch(const Val& batch);
+  void for_each_row(const Val& begin, const Val& end,
+                    const std::function<void(const Val& position)>& body);
+  void write_summing_sweep(const Val& batch, const Val& position, size_t index);
+  void write_beside_next_batch(const Val& batch, const Val& position, Source source);
+  void write_storing_sweep(const Val& batch, const Val& position);
 
-  // Writes `stores(streaming)` once or, if the schedule can stream, twice with a branch between.
-  Vals choose_stores(const Vals& like, const std::function<Vals(bool)>& stores);
-  void write_storing_sweep(const Row& row, bool streaming);
-
-  Row open_row(const Val& position);
-  Row for_sweep(Row row, size_t index);
+  Row row_at(const Val& batch, const Val& position);
+  Row open_row(const Val& batch, const Val& position, size_t index, Source source);
+  void choose_prefetches(Row& row, size_t index);
   size_t first_sweep_to_touch(const OperandSpec& spec) const;
-  void evaluate_uniforms(Row& row, size_t index);
-  void evaluate_uniform(Row& row, ir::Value value);
-  Val load_row_value(const Val& pointer, DType dtype);
-  Val allocate(int64_t count);
-  Val stack_slot(ir::Value value, const Val& position, int64_t count);
 
   Emission& emission_;
   mlir_text::Writer& writer_;
@@ -52,13 +49,13 @@ class RowsWriter {
   const Schedule& schedule_;
   ColumnSums& column_sums_;
   std::vector<ir::Sweep> sweeps_;
-  int64_t value_size_;
+  RowValues row_values_;
 
   std::map<Operand, Buffer> buffers_;
-  Val streaming_;
-  Row shared_;                      // What all rows have in common.
-  std::map<ir::Value, Val> stack_;  // Space for each staged value, and for a batch's row values.
-  std::vector<ir::Value> carried_;  // The row values that earlier sweeps have left on the stack.
+  Val is_large_;
+  std::map<Operand, Val> stream_alignments_;
+  std::map<Operand, Val> first_rows_;  // Of the %count.
+  std::map<ir::Value, Val> staging_;   // A batch's space for each staged value.
 };
 
 }  // namespace nj::cpu

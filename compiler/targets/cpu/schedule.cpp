@@ -1,6 +1,7 @@
 #include "compiler/targets/cpu/schedule.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/ir/sweeps.h"
 #include "runtime/core/error.h"
@@ -13,14 +14,14 @@ constexpr std::string_view kX86 = "x86_64-unknown-linux-gnu";
 
 // LLVM would split 512-bit vectors unless told that they are wanted.
 constexpr auto kProcessors = std::to_array<Processor>({
-    {"x86-64", kX86, "x86-64", "", 16, false, true},
-    {"x86-64-v3", kX86, "x86-64-v3", "", 32, true, true},
-    {"x86-64-v4", kX86, "x86-64-v4", "-prefer-256-bit", 64, true, true},
-    {"aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon", 16, true, false},
+    {"x86-64", kX86, "x86-64", "", "v", 16, false, true},
+    {"x86-64-v3", kX86, "x86-64-v3", "", "v", 32, true, true},
+    {"x86-64-v4", kX86, "x86-64-v4", "-prefer-256-bit", "v", 64, true, true},
+    {"aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon", "w", 16, true, false},
 });
 
 // A batch of narrow rows overlaps their square roots and divisions, and must stay in the L1 cache.
-constexpr int64_t kBatchBytes = 4096;
+constexpr int64_t kBatchBytes = 8192;
 constexpr int64_t kMaxBatchRows = 16;
 // The stack is the caller's, and some pools make it small.
 constexpr int64_t kMaxStagedBytes = int64_t{64} << 10;
@@ -65,15 +66,13 @@ std::vector<ir::Value> choose_staged(const ir::Program& program, const Schedule&
   std::erase_if(values, [&](ir::Value value) { return cost_of(program, value) < min_cost; });
   std::ranges::sort(values, {},
                     [&](ir::Value value) { return std::pair(-cost_of(program, value), value); });
-  const int64_t bytes_each = schedule.batch_rows * round_up(program.width, schedule.step_lanes) *
-                             size_of(program.arithmetic);
-  values.resize(std::min(values.size(), static_cast<size_t>(kMaxStagedBytes / bytes_each)));
+  int64_t bytes = 0;
+  const auto first_too_many = std::ranges::find_if(values, [&](ir::Value value) {
+    bytes += schedule.batch_rows * staged_row_bytes(program, schedule, value);
+    return bytes > kMaxStagedBytes;
+  });
+  values.erase(first_too_many, values.end());
   return values;
-}
-
-int64_t setting(const Settings& overrides, std::string_view name, int64_t fallback, int64_t lowest,
-                int64_t highest) {
-  return Json(setting_or(overrides, name, fallback)).as_integer(name, lowest, highest);
 }
 
 }  // namespace
@@ -86,6 +85,19 @@ const Processor& processor_for(std::string_view arch) {
   return *found;
 }
 
+bool rounds_by_packing(const Schedule& schedule, const ir::Node& node) {
+  if (node.kind != ir::Kind::round || node.shape < ir::Shape::column) {
+    return false;
+  }
+  return schedule.paired ? node.dtype == DType::bf16 && !node.bounded : node.dtype == DType::f16;
+}
+
+int64_t staged_row_bytes(const ir::Program& program, const Schedule& schedule, ir::Value value) {
+  const ir::Node& node = program[value];
+  return round_up(program.width, schedule.step_lanes) *
+         size_of(rounds_by_packing(schedule, node) ? node.dtype : program.arithmetic);
+}
+
 Schedule choose_schedule(const ir::Program& program, const Processor& processor,
                          const Settings& overrides) {
   Schedule schedule;
@@ -93,20 +105,21 @@ Schedule choose_schedule(const ir::Program& program, const Processor& processor,
   schedule.block_columns = program.group > 0 ? program.group : 2 * schedule.step_lanes;
   schedule.paired = program.arithmetic == DType::f32 && is_all_bf16(program);
 
-  const int64_t batch_rows =
-      std::clamp<int64_t>(kBatchBytes / input_row_bytes(program), 1, kMaxBatchRows);
-  schedule.batch_rows = setting(overrides, "batch_rows", batch_rows, 1, 4 * kMaxBatchRows);
+  const auto batch_rows = static_cast<int64_t>(std::bit_floor<uint64_t>(
+      std::clamp<int64_t>(kBatchBytes / input_row_bytes(program), 1, kMaxBatchRows)));
+  schedule.batch_rows = setting_in_range(overrides, "batch_rows", batch_rows, 1, 4 * kMaxBatchRows);
   const std::vector<ir::Sweep> sweeps = ir::plan_sweeps(program, {});
-  schedule.pipelined = setting(overrides, "pipeline", 1, 0, 1) == 1 && schedule.batch_rows == 1 &&
-                       sweeps.size() > 1 && !sweeps.back().effects.empty();
-  schedule.prefetch_bytes = setting(overrides, "prefetch", kPrefetchBytes, 0, int64_t{1} << 20);
+  schedule.pipelined = setting_in_range(overrides, "pipeline", 1, 0, 1) == 1 && sweeps.size() > 1 &&
+                       !sweeps.back().effects.empty();
+  schedule.prefetch_bytes =
+      setting_in_range(overrides, "prefetch", kPrefetchBytes, 0, int64_t{1} << 20);
   const bool has_stores = std::ranges::any_of(program.operands, [](const OperandSpec& spec) {
     return spec.is_output && spec.layout == Layout::element;
   });
-  schedule.can_stream =
-      setting(overrides, "stream", 1, 0, 1) == 1 && has_stores && processor.has_streaming_stores;
+  schedule.can_stream = setting_in_range(overrides, "stream", 1, 0, 1) == 1 && has_stores &&
+                        processor.has_streaming_stores;
   // 0 stages nothing, 1 what is costly to compute, and 2 all that fits.
-  if (const int64_t stage = setting(overrides, "stage", 1, 0, 2); stage > 0) {
+  if (const int64_t stage = setting_in_range(overrides, "stage", 1, 0, 2); stage > 0) {
     schedule.staged = choose_staged(program, schedule, stage == 1 ? kMinStagedCost : 0);
   }
   return schedule;

@@ -15,6 +15,7 @@ struct Processor {
   std::string_view triple;  // LLVM's names.
   std::string_view cpu;
   std::string_view features;
+  std::string_view vector_registers;  // As a constraint of inline assembly.
   int64_t vector_bytes;
   bool converts_f16;
   bool has_streaming_stores;
@@ -33,8 +34,8 @@ struct Schedule {
 
   // These change the speed and no result.
   int64_t batch_rows = 1;  // Rows that finish one sweep before any starts the next.
-  // A row's last sweep shares a loop with the next row's first, so that memory is read and written
-  // at once, as in a copy. Only without batches.
+  // A batch's last sweep shares its loops with the next batch's first, so that memory is read and
+  // written at once, as in a copy.
   bool pipelined = false;
   std::vector<ir::Value> staged = {};  // Kept on the stack between sweeps, not computed again.
   int64_t prefetch_bytes = 0;          // How far ahead operands are fetched; zero for not at all.
@@ -43,6 +44,13 @@ struct Schedule {
 
 inline constexpr auto kScheduleKeys =
     std::to_array<std::string_view>({"batch_rows", "pipeline", "stage", "prefetch", "stream"});
+
+// Whether a node is a rounding that is best done by converting a whole step to its form in memory.
+// That form is then what gets staged and stored.
+bool rounds_by_packing(const Schedule& schedule, const ir::Node& node);
+
+// The stack space that staging a value takes for one row.
+int64_t staged_row_bytes(const ir::Program& program, const Schedule& schedule, ir::Value value);
 
 Schedule choose_schedule(const ir::Program& program, const Processor& processor,
                          const Settings& overrides);

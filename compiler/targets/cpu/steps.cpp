@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <numeric>
+
 #include "runtime/core/cpu_abi.h"
 
 namespace nj::cpu {
@@ -41,20 +43,26 @@ Val StepAccess::load(const Val& row, const Step& step, DType dtype, int part) {
     };
     stored = writer_.shuffle(stored, writer_.constant(type, 0), lanes_from(lanes, source_of));
   }
-  return schedule_.paired ? unpack_bf16_pairs(stored)
-                          : expressions_.decode(stored, real_type(dtype));
+  return decode(stored, real_type(dtype));
 }
 
-void StepAccess::store(const Val& row, const Step& step, DType dtype, const Vals& parts,
-                       StoreMode mode) {
-  const Val whole = schedule_.paired && dtype == DType::bf16
-                        ? pack_bf16_pairs(parts.front(), mode.is_rounded)
-                        : encode_in_column_order(parts, dtype);
-  const Val stored = writer_.slice(whole, 0, step.count * parts_of(dtype));
-  const bool streams = mode.streaming && (step.count * size_of(dtype)) % kStreamAlignment == 0 &&
-                       (schedule_.step_lanes * size_of(dtype)) % kStreamAlignment == 0;
+Val StepAccess::decode(const Val& stored, DType dtype) {
+  return schedule_.paired ? unpack_bf16_pairs(stored) : expressions_.decode(stored, dtype);
+}
+
+Val StepAccess::encode(const Vals& parts, DType dtype) {
+  return schedule_.paired && dtype == DType::bf16 ? pack_bf16_pairs(parts.front())
+                                                  : encode_in_column_order(parts, dtype);
+}
+
+void StepAccess::store(const Val& row, const Step& step, DType dtype, const Val& encoded,
+                       int64_t stream_alignment) {
+  const Val stored = writer_.slice(encoded, 0, step.count * parts_of(dtype));
+  const int64_t alignment =
+      std::gcd(stream_alignment, std::gcd(step.count, schedule_.step_lanes) * size_of(dtype));
+  const bool streams = stream_alignment > 0 && alignment >= kStreamAlignment;
   writer_.store(writer_.advance(row, step.column, size_of(dtype)), stored,
-                streams ? kStreamAlignment : size_of(real_type(dtype)), streams);
+                streams ? alignment : size_of(real_type(dtype)), streams);
 }
 
 Val StepAccess::mask(const Val& value, const Step& step) {
@@ -79,7 +87,7 @@ Val StepAccess::unpack_bf16_pairs(const Val& stored) {
 
 // Rounding after packing handles both halves of a step at once. It needs no care for NaN: steps are
 // paired only when all data is bf16, so no NaN has a bit set in its lower half.
-Val StepAccess::pack_bf16_pairs(const Val& value, bool is_rounded) {
+Val StepAccess::pack_bf16_pairs(const Val& value) {
   const int64_t lanes = schedule_.step_lanes;
   const Type shorts{"i16", lanes};
   const Val bits = writer_.cast("arith.bitcast", value, {"i32", lanes});
@@ -92,10 +100,7 @@ Val StepAccess::pack_bf16_pairs(const Val& value, bool is_rounded) {
     return writer_.shuffle(from_lower, writer_.cast("llvm.bitcast", upper, shorts),
                            lanes_from(lanes, source_of));
   };
-  Val kept = blend(writer_.apply("arith.shrui", {even, sixteen}), odd);
-  if (is_rounded) {
-    return kept;
-  }
+  const Val kept = blend(writer_.apply("arith.shrui", {even, sixteen}), odd);
   // The top bit of what is dropped rounds up. Taking one from it first turns a tie down.
   const Val dropped = blend(even, writer_.apply("arith.shli", {odd, sixteen}));
   const Val one = writer_.constant(shorts, 1);
@@ -110,6 +115,9 @@ Val StepAccess::pack_bf16_pairs(const Val& value, bool is_rounded) {
 Val StepAccess::encode_in_column_order(const Vals& parts, DType dtype) {
   const int64_t lanes = schedule_.step_lanes;
   Val encoded = expressions_.encode(parts.front(), real_type(dtype));
+  if (dtype == DType::f16 && expressions_.conversions().native_f16) {
+    encoded = keep_in_registers(encoded);
+  }
   if (is_complex(dtype)) {
     const auto interleave = [&](int64_t real) { return (real / 2) + ((real % 2) * lanes); };
     return writer_.shuffle(encoded, expressions_.encode(parts.back(), real_type(dtype)),
@@ -120,6 +128,22 @@ Val StepAccess::encode_in_column_order(const Vals& parts, DType dtype) {
     return writer_.shuffle(encoded, encoded, lanes_from(lanes, lane_of));
   }
   return encoded;
+}
+
+// LLVM would merge the conversion to f16 into each store of its result. Zen 3 takes twice as long
+// over that form, and a value that is stored twice would be converted twice.
+Val StepAccess::keep_in_registers(const Val& encoded) {
+  const auto fence = [&](int64_t first) {
+    const Val half = writer_.slice(encoded, first, encoded.type.lanes / 2);
+    const Val floats = writer_.cast("llvm.bitcast", half, {"f16", half.type.lanes});
+    const Val fenced = writer_.define(
+        floats.type,
+        fmt::format(R"(llvm.call_intrinsic "llvm.arithmetic.fence"({0}) : ({1}) -> {1})",
+                    floats.name, floats.type.text()));
+    return writer_.cast("llvm.bitcast", fenced, half.type);
+  };
+  const Val lower = fence(0);
+  return writer_.concatenate(lower, fence(encoded.type.lanes / 2));
 }
 
 }  // namespace nj::cpu

@@ -15,21 +15,22 @@ struct Step {
   int64_t count;  // The columns that are inside the row.
 };
 
-struct StoreMode {
-  bool streaming = false;   // Bypass the caches.
-  bool is_rounded = false;  // The values are of the operand's type already.
-};
-
 class StepAccess {
  public:
   StepAccess(mlir_text::Writer& writer, mlir_text::Expressions& expressions,
              const Schedule& schedule)
       : writer_(writer), expressions_(expressions), schedule_(schedule) {}
 
+  // Between a step's lanes and its elements as memory holds them. `parts` is one vector, or a
+  // complex operand's two.
+  Val decode(const Val& stored, DType dtype);
+  Val encode(const Vals& parts, DType dtype);
+
   // `row` points at column 0. No byte outside the row is touched.
   Val load(const Val& row, const Step& step, DType dtype, int part);
-  // `parts` is one vector, or a complex operand's two.
-  void store(const Val& row, const Step& step, DType dtype, const Vals& parts, StoreMode mode);
+  // Bypasses the caches if `stream_alignment`, which `row` must have, is not zero.
+  void store(const Val& row, const Step& step, DType dtype, const Val& encoded,
+             int64_t stream_alignment = 0);
 
   // The value, with zeros in the lanes that are outside the row.
   Val mask(const Val& value, const Step& step);
@@ -37,8 +38,9 @@ class StepAccess {
  private:
   int64_t column_of(int64_t lane) const;
   Val unpack_bf16_pairs(const Val& stored);
-  Val pack_bf16_pairs(const Val& value, bool is_rounded);
+  Val pack_bf16_pairs(const Val& value);
   Val encode_in_column_order(const Vals& parts, DType dtype);
+  Val keep_in_registers(const Val& encoded);
 
   mlir_text::Writer& writer_;
   mlir_text::Expressions& expressions_;

@@ -29,6 +29,8 @@ class Expressions {
  public:
   Expressions(Writer& writer, DType arithmetic, Conversions conversions);
 
+  const Conversions& conversions() const { return conversions_; }
+
   // A vector of the arithmetic type.
   Type type(int64_t lanes) const;
 

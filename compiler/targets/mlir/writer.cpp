@@ -23,6 +23,10 @@ std::string Type::text() const {
   return lanes == 0 ? element : fmt::format("vector<{}x{}>", lanes, element);
 }
 
+int64_t Type::bytes() const {
+  return lanes * std::stoi(element.substr(1)) / 8;
+}
+
 std::string names_of(const Vals& values) {
   std::vector<std::string> names;
   for (const Val& value : values) {
@@ -220,6 +224,17 @@ Vals Writer::branch(const Val& condition, const Vals& like, const std::function<
   region(if_false);
   line("}");
   return results;
+}
+
+void Writer::choose(const Val& condition, const std::function<void()>& if_true,
+                    const std::function<void()>& if_false) {
+  const auto without_results = [](const std::function<void()>& body) {
+    return [&body] {
+      body();
+      return Vals();
+    };
+  };
+  branch(condition, {}, without_results(if_true), without_results(if_false));
 }
 
 void Writer::when(const Val& condition, const std::function<void()>& body) {

@@ -14,6 +14,7 @@ struct Type {
   int64_t lanes = 0;    // Zero for a plain scalar.
 
   std::string text() const;
+  int64_t bytes() const;  // Of a vector of numbers.
   Type with_element(std::string_view other) const { return {std::string(other), lanes}; }
   Type with_lanes(int64_t other) const { return {element, other}; }
 };
@@ -90,6 +91,8 @@ class Writer {
   // An scf.if. Both branches return values of the types of `like`.
   Vals branch(const Val& condition, const Vals& like, const std::function<Vals()>& if_true,
               const std::function<Vals()>& if_false);
+  void choose(const Val& condition, const std::function<void()>& if_true,
+              const std::function<void()>& if_false);
   void when(const Val& condition, const std::function<void()>& body);
 
  private:

@@ -7,13 +7,19 @@
 #include "runtime/core/numeric.h"
 #include "runtime/devices/cpu/host.h"
 #include "runtime/devices/cpu/image.h"
+#include "runtime/devices/cpu/streaming.h"
 #include "runtime/devices/cpu/thread_pool.h"
 
 namespace nj::cpu {
 namespace {
 
-// A task this size takes about 5 microseconds, which repays handing it to another thread.
-constexpr int64_t kMinTaskBytes = int64_t{192} << 10;
+// Work is counted in elements read or written, which take about as long in every type. This much
+// takes about 5 microseconds, which repays waking a thread or calling the user's parallel-for.
+constexpr int64_t kTaskWork = int64_t{64} << 10;
+// This much repays handing it to a worker of the default pool that is awake.
+constexpr int64_t kBriefTaskWork = int64_t{20} << 10;
+// Enough to keep any machine busy, and few enough that their work cannot overflow.
+constexpr int64_t kMostCountedRows = int64_t{1} << 32;
 // More tasks than threads even out threads that start late or run slowly.
 constexpr int64_t kTasksPerThread = 4;
 
@@ -35,41 +41,36 @@ int64_t split_point(int64_t total, int64_t parts, int64_t index) {
   return (index * (total / parts)) + std::min(index, total % parts);
 }
 
-using Buffer = KernelArguments::Buffer;
+// The threads that share some work.
+struct Team {
+  int64_t threads;
+  JobLength length;
+};
 
-int64_t address_of(const Buffer& buffer) {
-  return reinterpret_cast<intptr_t>(buffer.data);
+Team choose_team(const normjit_launch_args& args, int64_t most_threads, int64_t work) {
+  if (work >= 2 * kTaskWork || args.parallel_for != nullptr) {
+    return {.threads = std::clamp<int64_t>(work / kTaskWork, 1, most_threads),
+            .length = JobLength::long_enough_to_wake};
+  }
+  return {.threads = work >= 2 * kBriefTaskWork ? std::min<int64_t>(2, most_threads) : 1,
+          .length = JobLength::brief};
 }
 
-// An output that is written in place is in the cache already, and gains nothing from streaming. One
-// that lies a little ahead of an input, within their pages, loses much: the processor takes each
-// load for one of the bytes just stored, and waits for memory (three times slower, on Zen 3).
-bool spoils_streaming(const Buffer& input, const Buffer& output) {
-  constexpr int64_t kPageBytes = 4096;
-  constexpr int64_t kHazardBytes = 512;
-  const auto trails = [&](int64_t address) {
-    const int64_t distance = (address_of(output) - address) & (kPageBytes - 1);
-    return distance > 0 && distance < kHazardBytes;
-  };
-  // A kernel may read the next row while it stores this one.
-  return input.data == output.data || trails(address_of(input)) ||
-         trails(address_of(input) + input.inner_stride);
-}
-
-// Calls `body(index)` for each index below `count`, on at most `threads` threads.
+// Calls `body(index)` for each index below `count`.
 template <typename Body>
-void run_tasks(const normjit_launch_args& args, int64_t threads, int64_t count, Body body) {
+void run_tasks(const normjit_launch_args& args, Team team, int64_t count, Body body) {
   const normjit_task task = [](void* data, size_t index) {
     (*static_cast<Body*>(data))(static_cast<int64_t>(index));
   };
-  if (threads <= 1 || count <= 1) {
+  if (team.threads == 1 || count <= 1) {
     for (int64_t index = 0; index < count; ++index) {
       body(index);
     }
   } else if (args.parallel_for != nullptr) {
     args.parallel_for(args.parallel_for_data, task, &body, static_cast<size_t>(count));
   } else {
-    run_on_default_pool(static_cast<int>(threads), task, &body, static_cast<size_t>(count));
+    run_on_default_pool(static_cast<int>(std::min(team.threads, count)), team.length, task, &body,
+                        static_cast<size_t>(count));
   }
 }
 
@@ -79,19 +80,24 @@ class CpuExecutable final : public Executable {
       : image_(section(artifact.sections, "binary")),
         operands_(artifact.operands),
         rows_function_(image_.function_at<RowsFunction>(artifact.rule(kRowsEntry))),
-        partial_bytes_(artifact.rule(kPartialBytes)) {
+        partial_bytes_(artifact.rule(kPartialBytes)),
+        lookahead_rows_(setting_or(artifact.launch_rules, kLookaheadRows, 1)) {
     if (partial_bytes_ > 0) {
       finish_function_ = image_.function_at<FinishFunction>(artifact.rule(kFinishEntry));
       finish_blocks_ = artifact.rule(kFinishBlocks);
     }
     int64_t row_bytes = 1;
     for (const OperandSpec& spec : operands_) {
-      row_bytes += spec.layout == Layout::element ? spec.row_bytes() : 0;
+      if (spec.layout == Layout::element) {
+        row_bytes += spec.row_bytes();
+        row_work_ += spec.width;
+      }
     }
-    min_task_rows_ = ceil_div(kMinTaskBytes, row_bytes);
-    // Bypassing the caches pays only when they could not have kept the output for its reader.
     static const int64_t kCacheBytes = host_cache_bytes();
-    min_stream_rows_ = ceil_div(kCacheBytes, row_bytes);
+    min_large_rows_ = ceil_div(kCacheBytes / 4, row_bytes);
+    // Bypassing the caches pays only when they could not have kept the output for its reader. They
+    // are shared, so that happens before a launch fills them.
+    min_stream_rows_ = ceil_div(kCacheBytes * 2 / 3, row_bytes);
   }
 
   size_t workspace_size(int64_t rows) const override {
@@ -102,19 +108,21 @@ class CpuExecutable final : public Executable {
     const int64_t rows = args.outer * args.inner;
     KernelArguments arguments;
     fill_arguments(args, parameters.eps, arguments);
-    if (partial_bytes_ == 0 && rows < 2 * min_task_rows_) {
+    const int64_t most_threads = parameters.threads > 0 ? parameters.threads : host_threads_;
+    const int64_t work = std::min(rows, kMostCountedRows) * row_work_;
+    const Team team = choose_team(args, most_threads, work);
+    if (partial_bytes_ > 0) {
+      launch_with_column_sums(args, arguments, team);
+      return;
+    }
+    if (team.threads == 1 || rows == 1) {
       rows_function_(&arguments, 0, rows, nullptr);
       return;
     }
-    const int64_t most_tasks = rows / min_task_rows_;
-    const int64_t threads =
-        std::min<int64_t>(parameters.threads > 0 ? parameters.threads : host_threads_, most_tasks);
-    if (partial_bytes_ > 0) {
-      launch_with_column_sums(args, arguments, threads);
-      return;
-    }
-    const int64_t tasks = threads == 1 ? 1 : std::min(threads * kTasksPerThread, most_tasks);
-    run_tasks(args, threads, tasks, [&](int64_t task) {
+    const int64_t tasks_each =
+        std::clamp<int64_t>(work / team.threads / kTaskWork, 1, kTasksPerThread);
+    const int64_t tasks = std::min(rows, team.threads * tasks_each);
+    run_tasks(args, team, tasks, [&](int64_t task) {
       rows_function_(&arguments, split_point(rows, tasks, task), split_point(rows, tasks, task + 1),
                      nullptr);
     });
@@ -136,42 +144,29 @@ class CpuExecutable final : public Executable {
                             .outer_stride = is_matrix ? 0 : outer,
                             .inner_stride = is_matrix ? outer : inner};
     }
-    out.stream_stores = args.outer * args.inner >= min_stream_rows_ && can_stream(out) ? 1 : 0;
-  }
-
-  bool can_stream(const KernelArguments& arguments) const {
-    for (size_t slot = 0; slot < operands_.size(); ++slot) {
-      if (!operands_[slot].is_output || operands_[slot].layout != Layout::element) {
-        continue;
-      }
-      const Buffer& output = arguments.operands[slot];
-      if ((address_of(output) | output.outer_stride | output.inner_stride) % kStreamAlignment !=
-          0) {
-        return false;
-      }
-      for (size_t other = 0; !operands_[other].is_output; ++other) {
-        if (operands_[other].layout != Layout::row &&
-            spoils_streaming(arguments.operands[other], output)) {
-          return false;
-        }
-      }
+    const int64_t rows = args.outer * args.inner;
+    out.is_large = rows >= min_large_rows_ ? 1 : 0;
+    out.stream_stores = 0;
+    out.stream_alignments = {};
+    if (rows >= min_stream_rows_) {
+      choose_streams(operands_, lookahead_rows_, out);
     }
-    return true;
   }
 
   void launch_with_column_sums(const normjit_launch_args& args, const KernelArguments& arguments,
-                               int64_t threads) const {
+                               Team team) const {
     const int64_t rows = args.outer * args.inner;
     const int64_t partitions = count_partitions(rows);
     auto* const partials = static_cast<char*>(args.workspace);
-    run_tasks(args, threads, partitions, [&](int64_t partition) {
+    run_tasks(args, team, partitions, [&](int64_t partition) {
       rows_function_(&arguments, split_point(rows, partitions, partition),
                      split_point(rows, partitions, partition + 1),
                      partials + (partition * partial_bytes_));
     });
-    const int64_t tasks =
-        std::max<int64_t>(1, std::min(threads, partitions * partial_bytes_ / kMinTaskBytes));
-    run_tasks(args, tasks, tasks, [&](int64_t task) {
+    // A partial's bytes are three times its sums', and each sum is converted and added.
+    const Team finishers = choose_team(args, team.threads, partitions * partial_bytes_ / 4);
+    const int64_t tasks = finishers.threads;
+    run_tasks(args, finishers, tasks, [&](int64_t task) {
       finish_function_(&arguments, split_point(finish_blocks_, tasks, task),
                        split_point(finish_blocks_, tasks, task + 1), partials, partitions);
     });
@@ -182,8 +177,10 @@ class CpuExecutable final : public Executable {
   RowsFunction rows_function_;
   FinishFunction finish_function_ = nullptr;
   int64_t partial_bytes_;
+  int64_t lookahead_rows_;
   int64_t finish_blocks_ = 0;
-  int64_t min_task_rows_ = 0;
+  int64_t row_work_ = 0;
+  int64_t min_large_rows_ = 0;
   int64_t min_stream_rows_ = 0;
   int host_threads_ = host_threads();
 };

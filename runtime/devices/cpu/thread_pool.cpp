@@ -11,48 +11,85 @@
 #include <mutex>
 #include <thread>
 
+#include "runtime/core/cpu_abi.h"
 #include "runtime/devices/cpu/shared_tasks.h"
 
 namespace nj::cpu {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 // Long enough to catch the next of a run of launches, and short beside any other work of the host.
 constexpr std::chrono::microseconds kSpinTime{30};
 
-// Returns whether `condition` came to hold within kSpinTime.
-template <typename Condition>
-bool spin_until(Condition condition) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) {
-      return false;
+// Something that threads wait for: first by spinning, and then asleep.
+class alignas(kCacheLineBytes) Event {
+ public:
+  template <typename Condition>
+  void wait(Condition condition) {
+    if (condition()) {
+      return;
+    }
+    const auto deadline = Clock::now() + kSpinTime;
+    while (Clock::now() < deadline) {
+      if (condition()) {
+        return;
+      }
+    }
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    signal_.wait(lock, condition);
+    --sleepers_;
+  }
+
+  // Call it once the condition holds. A thread that it does not find asleep will see the condition.
+  void notify(int count) {
+    if (sleepers_ == 0) {
+      return;
+    }
+    const std::scoped_lock lock(mutex_);
+    for (int woken = 0; woken < count; ++woken) {
+      signal_.notify_one();
     }
   }
-  return true;
-}
+
+ private:
+  std::atomic<int> sleepers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable signal_;
+};
 
 // A job has a number of seats. A worker takes one to join in; the caller withdraws those that are
 // left when the tasks run out, so it never waits for a worker that has not woken yet.
 class Pool {
  public:
-  void run(int threads, SharedTasks& job) {
+  void run(int threads, JobLength length, SharedTasks& job) {
     const std::unique_lock in_use(in_use_, std::try_to_lock);
     if (!in_use) {
       job.work(0);
       return;
     }
-    grow(threads - 1);
-    const int seats = std::min(threads - 1, workers_);
-    job_ = &job;
-    finished_ = 0;
-    seats_ = seats;
-    wake(work_ready_, seats);
-    job.work(0);
-    const int joined = seats - seats_.exchange(0);
-    wait(work_done_, [&] { return finished_ == joined; });
+    if (length == JobLength::brief && Clock::now() - last_end_ > kSpinTime) {
+      job.work(0);
+    } else {
+      share(threads, job);
+    }
+    last_end_ = Clock::now();
   }
 
  private:
+  void share(int threads, SharedTasks& job) {
+    grow(threads - 1);
+    const int seats = std::min(threads - 1, workers_);
+    job_ = &job;
+    finished_.store(0, std::memory_order_relaxed);
+    seats_ = seats;
+    work_ready_.notify(seats);
+    job.work(0);
+    const int joined = seats - seats_.exchange(0);
+    work_done_.wait([&] { return finished_ == joined; });
+  }
+
   void grow(int workers) {
     if (workers_ >= workers) {
       return;
@@ -75,10 +112,10 @@ class Pool {
   [[noreturn]] void serve(size_t thread) {
     pthread_setname_np(pthread_self(), "normjit");
     while (true) {
-      wait(work_ready_, [&] { return take_seat(); });
+      work_ready_.wait([&] { return take_seat(); });
       job_->work(thread);
       ++finished_;
-      wake(work_done_, 1);
+      work_done_.notify(1);
     }
   }
 
@@ -92,29 +129,15 @@ class Pool {
     return false;
   }
 
-  template <typename Condition>
-  void wait(std::condition_variable& event, Condition condition) {
-    if (!spin_until(condition)) {
-      std::unique_lock lock(sleep_mutex_);
-      event.wait(lock, condition);
-    }
-  }
-
-  void wake(std::condition_variable& event, int count) {
-    const std::scoped_lock lock(sleep_mutex_);
-    for (int woken = 0; woken < count; ++woken) {
-      event.notify_one();
-    }
-  }
-
   std::mutex in_use_;
   int workers_ = 0;
-  SharedTasks* job_ = nullptr;
+  Clock::time_point last_end_;
+  // Workers spin on this line, so it holds nothing else that the caller writes.
+  alignas(kCacheLineBytes) SharedTasks* job_ = nullptr;
   std::atomic<int> seats_ = 0;
   std::atomic<int> finished_ = 0;
-  std::mutex sleep_mutex_;
-  std::condition_variable work_ready_;
-  std::condition_variable work_done_;
+  Event work_ready_;
+  Event work_done_;
 };
 
 // Never destroyed, since its workers outlive main(). The child of a fork has none of them, and may
@@ -136,9 +159,10 @@ Pool& default_pool() {
 
 }  // namespace
 
-void run_on_default_pool(int threads, normjit_task task, void* task_data, size_t count) {
+void run_on_default_pool(int threads, JobLength length, normjit_task task, void* task_data,
+                         size_t count) {
   SharedTasks job(task, task_data, count, static_cast<size_t>(threads));
-  default_pool().run(threads, job);
+  default_pool().run(threads, length, job);
 }
 
 }  // namespace nj::cpu

@@ -5,13 +5,22 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "normjit/normjit.h"
 
 namespace nj::cpu {
 
+enum class JobLength : uint8_t {
+  // Over before a sleeping worker could join in. It wakes one only for the sake of the jobs after
+  // it, when jobs follow each other so closely that workers will stay awake.
+  brief,
+  long_enough_to_wake,
+};
+
 // Runs the tasks on at most `threads` threads, the caller's among them. While another launch has
 // the pool, the caller runs them all itself.
-void run_on_default_pool(int threads, normjit_task task, void* task_data, size_t count);
+void run_on_default_pool(int threads, JobLength length, normjit_task task, void* task_data,
+                         size_t count);
 
 }  // namespace nj::cpu

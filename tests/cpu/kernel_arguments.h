@@ -1,0 +1,26 @@
+// For tests that call a kernel's image without the launcher.
+#pragma once
+
+#include "normjit/normjit.h"
+#include "runtime/core/artifact.h"
+#include "runtime/core/cpu_abi.h"
+
+namespace nj::testing {
+
+// For a launch of a matrix, which is neither large nor streamed.
+inline cpu::KernelArguments arguments_for(const Artifact& artifact, const Op& op,
+                                          const normjit_launch_args& args) {
+  cpu::KernelArguments arguments{};
+  arguments.inner = args.outer;
+  arguments.eps = op.eps;
+  for (size_t slot = 0; slot < artifact.operands.size(); ++slot) {
+    const OperandSpec& spec = artifact.operands[slot];
+    const normjit_buffer& buffer = args.operands[index_of(spec.operand)];
+    arguments.operands.at(slot) = {.data = buffer.data,
+                                   .outer_stride = 0,
+                                   .inner_stride = buffer.outer_stride * size_of(spec.dtype)};
+  }
+  return arguments;
+}
+
+}  // namespace nj::testing
