@@ -78,9 +78,9 @@ class Pass {
     const Vals totals = writer_.loop(
         begin, blocks_end, run, zeros(1, DType::f64, emission_.schedule.step_lanes / 2),
         [&](const Val& first, const Vals& so_far) {
-          const Val left = writer_.apply("arith.subi", {blocks_end, first});
-          const Val columns = writer_.apply("arith.minsi", {left, writer_.index(run)});
-          return add_run(so_far, write_blocks(first, columns, new_accumulators()));
+          const Val limit = writer_.apply("arith.addi", {first, writer_.index(run)});
+          const Val end = writer_.apply("arith.minsi", {limit, blocks_end});
+          return add_run(so_far, write_blocks(first, end, new_accumulators()));
         });
     return rest > 0 ? add_run(totals, write_block(blocks_end, rest, new_accumulators())) : totals;
   }
@@ -127,10 +127,9 @@ class Pass {
     return so_far;
   }
 
-  Vals write_blocks(const Val& first, const Val& columns, const Vals& accumulators) {
-    return writer_.loop(writer_.index(0), columns, block_columns_, accumulators,
-                        [&](const Val& offset, const Vals& so_far) {
-                          const Val column = writer_.apply("arith.addi", {first, offset});
+  Vals write_blocks(const Val& begin, const Val& end, const Vals& accumulators) {
+    return writer_.loop(begin, end, block_columns_, accumulators,
+                        [&](const Val& column, const Vals& so_far) {
                           return write_block(column, block_columns_, so_far);
                         });
   }

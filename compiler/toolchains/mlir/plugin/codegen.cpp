@@ -4,6 +4,7 @@
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
@@ -67,6 +68,17 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   }
 }
 
+// An x86 address holds a base, a scaled index and a constant, which is how our loops are written.
+// Strength reduction finds nothing better, and takes a third of the time to generate code.
+class WithoutStrengthReduction final : public llvm::OptPassGate {
+ public:
+  bool isEnabled() const override { return true; }
+
+  bool shouldRunPass(llvm::StringRef pass, llvm::StringRef /*unit*/) const override {
+    return pass != "Loop Strength Reduction";
+  }
+};
+
 // Without a handler, LLVM prints an error and ends the process.
 void collect_error(const llvm::DiagnosticInfo* diagnostic, void* errors) {
   if (diagnostic->getSeverity() == llvm::DS_Error) {
@@ -81,7 +93,11 @@ void collect_error(const llvm::DiagnosticInfo* diagnostic, void* errors) {
 std::string generate_code(const std::string& source, const Machine& machine, CodeFormat format) {
   const std::unique_ptr<llvm::TargetMachine> target = create_target_machine(machine);
   std::string errors;
+  WithoutStrengthReduction gate;
   llvm::LLVMContext context;
+  if (target->getTargetTriple().isX86()) {
+    context.setOptPassGate(gate);
+  }
   context.setDiagnosticHandlerCallBack(collect_error, &errors);
   const std::unique_ptr<llvm::Module> module = lower_to_llvm(source, context);
   module->setTargetTriple(target->getTargetTriple());
