@@ -82,18 +82,22 @@ void RowsWriter::write_batch(const Val& batch) {
 
   Val next_rows = zero;
   if (schedule_.pipelined) {
-    writer_.comment("The stores, beside the next batch's first sweep.");
     next_rows =
         writer_.apply("arith.minsi", {writer_.apply("arith.subi", {rows_left, rows}), batch_rows});
-    const auto write_for = [&](Source source) {
+  }
+  const auto write_last_sweep = [&](Source source) {
+    if (schedule_.pipelined) {
+      writer_.comment("The stores, beside the next batch's first sweep.");
       for_each_row(zero, next_rows,
                    [&](const Val& position) { write_beside_next_batch(batch, position, source); });
-    };
-    writer_.choose(
-        is_large_, [&] { write_for(Source::memory); }, [&] { write_for(Source::cache); });
-  }
-  writer_.comment("The stores that have no next batch beside them.");
-  for_each_row(next_rows, rows, [&](const Val& position) { write_storing_sweep(batch, position); });
+    }
+    writer_.comment("The stores that have no next batch beside them.");
+    for_each_row(next_rows, rows,
+                 [&](const Val& position) { write_storing_sweep(batch, position, source); });
+  };
+  writer_.choose(
+      is_large_, [&] { write_last_sweep(Source::memory); },
+      [&] { write_last_sweep(Source::cache); });
 }
 
 void RowsWriter::for_each_row(const Val& begin, const Val& end,
@@ -120,9 +124,8 @@ void RowsWriter::write_beside_next_batch(const Val& batch, const Val& position, 
   row_values_.keep_totals(next, position, 0, sum_row(emission_, next, sweeps_[0], store_block));
 }
 
-void RowsWriter::write_storing_sweep(const Val& batch, const Val& position) {
-  const Row row = open_row(batch, position, sweeps_.size() - 1,
-                           schedule_.pipelined ? Source::cache : Source::memory);
+void RowsWriter::write_storing_sweep(const Val& batch, const Val& position, Source source) {
+  const Row row = open_row(batch, position, sweeps_.size() - 1, source);
   const ir::Sweep& sweep = sweeps_.back();
   if (sweep.effects.empty()) {
     return;

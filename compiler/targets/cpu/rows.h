@@ -36,7 +36,7 @@ class RowsWriter {
                     const std::function<void(const Val& position)>& body);
   void write_summing_sweep(const Val& batch, const Val& position, size_t index);
   void write_beside_next_batch(const Val& batch, const Val& position, Source source);
-  void write_storing_sweep(const Val& batch, const Val& position);
+  void write_storing_sweep(const Val& batch, const Val& position, Source source);
 
   Row row_at(const Val& batch, const Val& position);
   Row open_row(const Val& batch, const Val& position, size_t index, Source source);
