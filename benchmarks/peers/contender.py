@@ -14,7 +14,7 @@ class UnsupportedError(Exception):
 @dataclass
 class Contender:
     run: native.Run
-    # Runs once, and returns what it computed. A copy has none.
+    # Does all of one run, since it may count as a sample, and returns the outputs. A copy has none.
     compute: Callable[[], Tensors] | None
     # Which of its implementations the library runs.
     path: str
@@ -44,24 +44,28 @@ def from_python(
     """A contender that can only be called from Python. `bind` makes the call for a problem."""
     consume = native.library().consume
 
+    def bind_all(operands: Problem) -> Callable[[], Tensors]:
+        call = bind(operands)
+
+        def call_and_consume() -> Tensors:
+            outputs = call()
+            consume(outputs["y"].data_ptr(), outputs["y"].nbytes)
+            return outputs
+
+        return call_and_consume if operands.norm.consumed else call
+
     def run_of(call: Callable[[], Tensors]) -> native.Run:
         def run(times: int) -> None:
             for _ in range(times):
-                call()
+                call()  # The outputs are dropped, so the next call gets the same, cached memory.
 
-        def run_and_consume(times: int) -> None:
-            for _ in range(times):
-                y = call()["y"]
-                consume(y.data_ptr(), y.nbytes)
-                del y  # So that the next call gets the same, cached memory.
+        return run
 
-        return run_and_consume if problem.norm.consumed else run
-
-    call = bind(problem)
+    call = bind_all(problem)
 
     def compute() -> Tensors:
         problem.spoil(problem.outputs)
         return call()
 
     tiny = Problem(replace(problem.norm, hidden=16), rows=1)
-    return Contender(run_of(call), compute, path, overhead=run_of(bind(tiny)))
+    return Contender(run_of(call), compute, path, overhead=run_of(bind_all(tiny)))
