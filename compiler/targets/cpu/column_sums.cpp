@@ -96,24 +96,32 @@ void ColumnSums::write_copy_totals_to_sums() {
 }
 
 void ColumnSums::write_finish() {
-  const int64_t lanes = emission_.schedule.step_lanes;
-  const int64_t whole_steps = emission_.program.width / lanes;
-  const int64_t rest = emission_.program.width % lanes;
-  writer_.loop(named_index("%begin"), named_index("%end"), 1, [&](const Val& block) {
-    const Val column = writer_.apply("arith.muli", {block, writer_.index(lanes)});
-    const auto finish = [&](int64_t count) {
-      if (count > 0) {
-        finish_step({.column = column, .count = count});
-      }
-      return Vals();
-    };
-    writer_.branch(
-        writer_.compare("slt", block, writer_.index(whole_steps)), {},
-        [&] { return finish(lanes); }, [&] { return finish(rest); });
-  });
+  // The sum of two partials is rounded once either way, so only more are worth converting.
+  writer_.choose(
+      writer_.compare("sgt", named_index("%count"), writer_.index(2)),
+      [&] { finish_blocks_in(DType::f64); },
+      [&] { finish_blocks_in(emission_.program.arithmetic); });
 }
 
-void ColumnSums::finish_step(const Step& step) {
+void ColumnSums::finish_blocks_in(DType sum_type) {
+  const int64_t lanes = emission_.schedule.step_lanes;
+  const int64_t rest = emission_.program.width % lanes;
+  const Val whole_steps = writer_.index(emission_.program.width / lanes);
+  const auto finish = [&](const Val& block, int64_t count) {
+    const Val column = writer_.apply("arith.muli", {block, writer_.index(lanes)});
+    finish_step({.column = column, .count = count}, sum_type);
+  };
+  const Val begin = named_index("%begin");
+  const Val end = named_index("%end");
+  writer_.loop(begin, writer_.apply("arith.minsi", {end, whole_steps}), 1,
+               [&](const Val& block) { finish(block, lanes); });
+  if (rest > 0) {
+    writer_.loop(writer_.apply("arith.maxsi", {begin, whole_steps}), end, 1,
+                 [&](const Val& block) { finish(block, rest); });
+  }
+}
+
+void ColumnSums::finish_step(const Step& step, DType sum_type) {
   const DType arithmetic = emission_.program.arithmetic;
   const auto add_partial = [&](const Val& partition, Vals so_far) {
     const Val partial = writer_.advance(named_pointer("%partials"), partition, partial_bytes());
@@ -121,11 +129,11 @@ void ColumnSums::finish_step(const Step& step) {
       const Val row = writer_.advance(partial, offset_of_sums(index));
       const Val next = emission_.load_scratch(row, step.column, arithmetic);
       so_far[index] = writer_.apply(
-          "arith.addf", {so_far[index], emission_.expressions.convert(next, DType::f64)});
+          "arith.addf", {so_far[index], emission_.expressions.convert(next, sum_type)});
     }
     return so_far;
   };
-  const Vals initial(nodes_.size(), zeros(DType::f64));
+  const Vals initial(nodes_.size(), zeros(sum_type));
   const Vals results =
       writer_.loop(writer_.index(0), named_index("%count"), 1, initial, add_partial);
 

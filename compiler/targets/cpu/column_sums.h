@@ -34,7 +34,8 @@ class ColumnSums {
   Val totals(size_t index);
   Val zeros(DType dtype);
   void for_each_step(const std::function<void(size_t index, const Val& column)>& body);
-  void finish_step(const Step& step);
+  void finish_blocks_in(DType sum_type);
+  void finish_step(const Step& step, DType sum_type);
 
   Emission& emission_;
   mlir_text::Writer& writer_;

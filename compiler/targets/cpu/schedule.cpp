@@ -28,7 +28,7 @@ constexpr int64_t kMaxStagedBytes = int64_t{64} << 10;
 // Staging costs a store and a load, so it must save more operations than that.
 constexpr int kMinStagedCost = 4;
 // Far enough ahead to cover the latency of memory.
-constexpr int64_t kPrefetchBytes = 2048;
+constexpr int64_t kPrefetchBytes = 3072;
 
 int64_t input_row_bytes(const ir::Program& program) {
   int64_t bytes = 0;
