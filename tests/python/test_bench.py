@@ -2,11 +2,13 @@
 
 import inspect
 import math
+from types import SimpleNamespace
 
 import pytest
 
-from peers import report, torch_ops
-from peers.cases import OPS, Norm
+from peers import native, report, torch_ops
+from peers.cases import CONSUMED_OP, OPS, Norm
+from peers.contenders import eager
 from peers.problem import Problem
 from peers.results import Case, Results, Scaling, Timing
 
@@ -25,6 +27,17 @@ def test_the_check_tells_right_from_wrong_and_unwritten(op):
 
     problem.spoil(outputs)
     assert all(map(math.isnan, problem.errors(outputs).values()))
+
+
+def test_the_checked_call_includes_the_consumer_since_it_may_count_as_a_sample(monkeypatch):
+    consumed = []
+    library = SimpleNamespace(consume=lambda _address, size: consumed.append(size))
+    monkeypatch.setattr(native, "library", lambda: library)
+    contender = eager.prepare(Problem(Norm(CONSUMED_OP, "f32", 64), rows=3), threads=1)
+
+    contender.compute()
+    contender.run(2)
+    assert consumed == [3 * 64 * 4] * 3
 
 
 def case(rows, **milliseconds):

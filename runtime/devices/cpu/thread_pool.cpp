@@ -69,7 +69,11 @@ class Pool {
       job.work(0);
       return;
     }
-    if (length == JobLength::brief && Clock::now() - last_end_ > kSpinTime) {
+    const Clock::time_point now = Clock::now();
+    if (now - last_end_ > kSpinTime) {
+      streak_start_ = now;
+    }
+    if (length == JobLength::brief && now - streak_start_ < kSpinTime) {
       job.work(0);
     } else {
       share(threads, job);
@@ -132,6 +136,7 @@ class Pool {
   std::mutex in_use_;
   int workers_ = 0;
   Clock::time_point last_end_;
+  Clock::time_point streak_start_;  // Since then, no pause between jobs has outlasted a spin.
   // Workers spin on this line, so it holds nothing else that the caller writes.
   alignas(kCacheLineBytes) SharedTasks* job_ = nullptr;
   std::atomic<int> seats_ = 0;

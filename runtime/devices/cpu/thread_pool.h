@@ -12,8 +12,8 @@
 namespace nj::cpu {
 
 enum class JobLength : uint8_t {
-  // Over before a sleeping worker could join in. It wakes one only for the sake of the jobs after
-  // it, when jobs follow each other so closely that workers will stay awake.
+  // Over before a sleeping worker could join in. It is shared only once jobs have been following
+  // each other so closely that workers stay awake.
   brief,
   long_enough_to_wake,
 };
