@@ -20,15 +20,16 @@ void copy_fixture(const std::string& path) {
 }
 
 // `normjit run` holds the results to the numerical contract.
-void check_served(const std::string& arguments, const std::string& served_target) {
+void check_served(const std::string& arguments, const std::string& served_target,
+                  int64_t rows = 150) {
   const Shell shell;
   copy_fixture(shell.path("bundle"));
   const Json ops = Json::parse(read_file(kFixture + "/ops.json"), "ops.json");
   for (const Json& op : ops.as_array("ops.json")) {
     const Json result = shell.json(
         fmt::format("NORMJIT_BUNDLE_PATH=bundle NORMJIT_NO_COMPILE=1 CUDA_DOUBLE_DEVICES=86 "
-                    "normjit run '{}' --eps 0.01 --rows 150 {}",
-                    op.dump(), arguments));
+                    "normjit run '{}' --eps 0.01 --rows {} {}",
+                    op.dump(), rows, arguments));
     CHECK(result.at("origin") == Json("bundle"));
     CHECK(result.at("target") == Json(served_target));
     CHECK(result.at("passed") == Json(true));
@@ -52,7 +53,10 @@ TEST_CASE("the bundle of format version 1 is whole, and its CPU kernels can be m
 
 TEST_CASE("the bundle of format version 1 runs on this processor" *
           doctest::skip(cpu::host_arch() == "x86-64")) {
-  check_served("--target cpu", cpu::host_arch() == "aarch64" ? "cpu:aarch64" : "cpu:x86-64-v3");
+  const std::string served = cpu::host_arch() == "aarch64" ? "cpu:aarch64" : "cpu:x86-64-v3";
+  check_served("--target cpu", served);
+  // Enough for threads, and for stores that bypass a cache of 64 MB.
+  check_served("--target cpu", served, 120'000);
 }
 
 TEST_CASE("the bundle of format version 1 runs on the CUDA driver double") {

@@ -2,19 +2,19 @@
 #pragma once
 
 #include "normjit/normjit.h"
-#include "runtime/core/artifact.h"
 #include "runtime/core/cpu_abi.h"
+#include "runtime/core/op.h"
 
 namespace nj::testing {
 
 // For a launch of a matrix, which is neither large nor streamed.
-inline cpu::KernelArguments arguments_for(const Artifact& artifact, const Op& op,
-                                          const normjit_launch_args& args) {
+inline cpu::KernelArguments arguments_for(const Op& op, const normjit_launch_args& args) {
+  const std::vector<OperandSpec> operands = operands_of(op);
   cpu::KernelArguments arguments{};
   arguments.inner = args.outer;
   arguments.eps = op.eps;
-  for (size_t slot = 0; slot < artifact.operands.size(); ++slot) {
-    const OperandSpec& spec = artifact.operands[slot];
+  for (size_t slot = 0; slot < operands.size(); ++slot) {
+    const OperandSpec& spec = operands[slot];
     const normjit_buffer& buffer = args.operands[index_of(spec.operand)];
     arguments.operands.at(slot) = {.data = buffer.data,
                                    .outer_stride = 0,

@@ -30,6 +30,16 @@ TEST_CASE("every length of tail works") {
   }
 }
 
+TEST_CASE("an f16 sum can be staged beside f64 arithmetic, whose steps are then a few bytes") {
+  const Op op =
+      make_op(52, R"("norm": "rms", "dtype": "f64", "residual": true, "dtypes": {"sum": "f16"})");
+  const Data inputs = random_inputs(op, 40);
+  for (const char* name : {"cpu", target().arch == "aarch64" ? "cpu" : "cpu:x86-64"}) {
+    const normjit::Kernel kernel(to_json(op).dump(), {.target = name});
+    expect_contract(op, 40, inputs, launch(kernel, 40, inputs));
+  }
+}
+
 TEST_CASE("the narrowest rows, whose values crowd around one, round as the contract says") {
   for (const char* dtype : {"bf16", "f16"}) {
     const std::string members = fmt::format(R"("dtype": "{}", "rounding": "before_weight")", dtype);

@@ -161,7 +161,7 @@ class EmulatedArm final : public Session {
 // Launches all the rows as one partition.
 void launch_on(EmulatedArm& arm, const Op& op, const normjit_launch_args& args, bool is_large) {
   const Artifact artifact = parse_artifact(compile(request_for(op, "cpu:aarch64")));
-  cpu::KernelArguments arguments = arguments_for(artifact, op, args);
+  cpu::KernelArguments arguments = arguments_for(op, args);
   arguments.is_large = is_large ? 1 : 0;
   const std::string& binary = section(artifact.sections, "binary");
   const int64_t image = arm.place(binary.data(), binary.size());

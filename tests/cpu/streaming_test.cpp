@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "runtime/cache/compiler_client.h"
+#include "runtime/core/artifact.h"
 #include "runtime/core/numeric.h"
 #include "runtime/devices/cpu/image.h"
 #include "tests/cpu/kernel_arguments.h"
@@ -25,7 +26,7 @@ Data launch_as_large(const Op& op, const Artifact& artifact, const Data& inputs,
     placement.offsets[spec.operand] = spec.is_output ? offset / size_of(spec.dtype) : 0;
   }
   PlacedLaunch placed(session(), make_kernel(op), kRows, inputs, placement);
-  cpu::KernelArguments arguments = arguments_for(artifact, op, placed.args());
+  cpu::KernelArguments arguments = arguments_for(op, placed.args());
   arguments.is_large = 1;
   arguments.stream_alignments.fill(static_cast<uint8_t>(offset));
 

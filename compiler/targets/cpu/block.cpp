@@ -35,13 +35,11 @@ void store_single(Emission& emission, const Val& pointer, const Val& value, DTyp
 Block::Block(Emission& emission, const Row& row, const ir::Sweep& sweep, const Val& first_column,
              int64_t columns)
     : emission_(emission), row_(row), sweep_(sweep), columns_(columns) {
-  mlir_text::Writer& writer = emission.writer;
   const int64_t lanes = emission.schedule.step_lanes;
   for (int64_t offset = 0; offset < columns; offset += lanes) {
-    const Val column = offset == 0
-                           ? first_column
-                           : writer.apply("arith.addi", {first_column, writer.index(offset)});
-    steps_.push_back({.column = column, .count = std::min(lanes, columns - offset)});
+    steps_.push_back({.block_column = first_column,
+                      .offset = offset,
+                      .count = std::min(lanes, columns - offset)});
   }
   for (const OperandSpec& spec : emission.program.operands) {
     if (!spec.is_output) {
@@ -75,7 +73,7 @@ Val Block::evaluate(ir::Value value, size_t step) {
     return emission_.steps.decode(packed(value, step), node.dtype);
   }
   if (std::ranges::count(sweep_.restored, value) > 0) {
-    return emission_.load_scratch(row_.scratch.at(value), steps_[step].column,
+    return emission_.load_scratch(row_.scratch.at(value), steps_[step],
                                   emission_.program.arithmetic);
   }
   if (node.kind == ir::Kind::load) {
@@ -103,10 +101,10 @@ Val Block::packed(ir::Value round, size_t step) {
   const std::pair key(round, step);
   if (!packed_.contains(key)) {
     const ir::Node& node = emission_.program[round];
-    packed_.emplace(
-        key, std::ranges::count(sweep_.restored, round) > 0
-                 ? emission_.load_scratch(row_.scratch.at(round), steps_[step].column, node.dtype)
-                 : emission_.steps.encode({value(node.args[0], step)}, node.dtype));
+    packed_.emplace(key,
+                    std::ranges::count(sweep_.restored, round) > 0
+                        ? emission_.load_scratch(row_.scratch.at(round), steps_[step], node.dtype)
+                        : emission_.steps.encode({value(node.args[0], step)}, node.dtype));
   }
   return packed_.at(key);
 }
@@ -114,7 +112,7 @@ Val Block::packed(ir::Value round, size_t step) {
 void Block::save(size_t step) {
   for (const ir::Value saved : sweep_.saved) {
     const bool is_packed = rounds_by_packing(emission_.schedule, emission_.program[saved]);
-    emission_.store_scratch(row_.scratch.at(saved), steps_[step].column,
+    emission_.store_scratch(row_.scratch.at(saved), steps_[step],
                             is_packed ? packed(saved, step) : value(saved, step));
   }
 }
@@ -145,7 +143,7 @@ void Block::write_effects() {
 }
 
 // A non-temporal store is slow however few bytes it has, so they are as wide as the rows allow. The
-// branches cost next to nothing, where a loop for each kind of store would triple the code.
+// choice is made inside the loop, since a loop for each would multiply the time to compile.
 void Block::store(const ir::Node& node, const Vals& encoded) {
   const auto store_steps = [&](int64_t stream_alignment) {
     for (size_t step = 0; step < steps_.size(); ++step) {
@@ -187,21 +185,20 @@ void Block::add_to_column_sum(ir::Value column_sum, size_t step) {
   const ir::Program& program = emission_.program;
   const ir::Value term = program[column_sum].args[0];
   const Val& sums = row_.scratch.at(column_sum);
-  const Val& column = steps_[step].column;
-  Val total = emission_.load_scratch(sums, column, program.arithmetic);
+  Val total = emission_.load_scratch(sums, steps_[step], program.arithmetic);
   if (const ir::Node& node = program[term]; node.kind == ir::Kind::mul) {
     const Val first = value(node.args[0], step);
     total = emission_.expressions.mul_add(first, value(node.args[1], step), total);
   } else {
     total = emission_.writer.apply("arith.addf", {total, value(term, step)});
   }
-  emission_.store_scratch(sums, column, total);
+  emission_.store_scratch(sums, steps_[step], total);
 }
 
 Val Block::group_pointer(const ir::Node& store) {
   mlir_text::Writer& writer = emission_.writer;
-  const Val group =
-      writer.apply("arith.divui", {steps_.front().column, writer.index(emission_.program.group)});
+  const Val group = writer.apply(
+      "arith.divui", {steps_.front().block_column, writer.index(emission_.program.group)});
   return writer.advance(row_.pointers.at(store.operand), group, size_of(store.dtype));
 }
 
@@ -211,11 +208,12 @@ void Block::prefetch(Operand operand) {
   }
   mlir_text::Writer& writer = emission_.writer;
   const int64_t size = size_of(emission_.program.spec_of(operand).dtype);
-  const Val start = writer.advance(row_.upcoming.at(operand), steps_.front().column, size);
+  const Row::Upcoming& upcoming = row_.upcoming.at(operand);
+  const Val start = address_of(writer, upcoming.row, steps_.front(), size);
   for (int64_t offset = 0; offset < columns_ * size; offset += kCacheLineBytes) {
     writer.line(fmt::format(
         R"("llvm.intr.prefetch"({}) <{{rw = 0 : i32, hint = 3 : i32, cache = 1 : i32}}> : (!llvm.ptr) -> ())",
-        writer.advance(start, offset).name));
+        writer.advance(start, upcoming.bytes_ahead + offset).name));
   }
 }
 

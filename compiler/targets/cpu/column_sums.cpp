@@ -49,49 +49,49 @@ Val ColumnSums::zeros(DType dtype) {
   return writer_.constant({std::string(name_of(dtype)), emission_.schedule.step_lanes}, 0);
 }
 
-void ColumnSums::for_each_step(const std::function<void(size_t index, const Val& column)>& body) {
+void ColumnSums::for_each_step(const std::function<void(size_t index, const Step& step)>& body) {
   const Val begin = writer_.index(0);
   const Val end = writer_.index(emission_.padded_width());
   writer_.loop(begin, end, emission_.schedule.step_lanes, [&](const Val& column) {
     for (size_t index = 0; index < nodes_.size(); ++index) {
-      body(index, column);
+      body(index, {.block_column = column, .offset = 0, .count = emission_.schedule.step_lanes});
     }
   });
 }
 
 void ColumnSums::write_clear_sums() {
-  for_each_step([&](size_t index, const Val& column) {
+  for_each_step([&](size_t index, const Step& step) {
     const Val row = sums(index);
-    emission_.store_scratch(row, column, zeros(emission_.program.arithmetic));
+    emission_.store_scratch(row, step, zeros(emission_.program.arithmetic));
   });
 }
 
 void ColumnSums::write_clear_totals() {
-  for_each_step([&](size_t index, const Val& column) {
+  for_each_step([&](size_t index, const Step& step) {
     const Val row = totals(index);
-    emission_.store_scratch(row, column, zeros(DType::f64));
+    emission_.store_scratch(row, step, zeros(DType::f64));
   });
 }
 
 void ColumnSums::write_move_sums_to_totals() {
   const DType arithmetic = emission_.program.arithmetic;
-  for_each_step([&](size_t index, const Val& column) {
+  for_each_step([&](size_t index, const Step& step) {
     const Val sum_row = sums(index);
     const Val total_row = totals(index);
-    const Val run = emission_.load_scratch(sum_row, column, arithmetic);
+    const Val run = emission_.load_scratch(sum_row, step, arithmetic);
     const Val total =
-        writer_.apply("arith.addf", {emission_.load_scratch(total_row, column, DType::f64),
+        writer_.apply("arith.addf", {emission_.load_scratch(total_row, step, DType::f64),
                                      emission_.expressions.convert(run, DType::f64)});
-    emission_.store_scratch(total_row, column, total);
-    emission_.store_scratch(sum_row, column, zeros(arithmetic));
+    emission_.store_scratch(total_row, step, total);
+    emission_.store_scratch(sum_row, step, zeros(arithmetic));
   });
 }
 
 void ColumnSums::write_copy_totals_to_sums() {
-  for_each_step([&](size_t index, const Val& column) {
-    const Val total = emission_.load_scratch(totals(index), column, DType::f64);
+  for_each_step([&](size_t index, const Step& step) {
+    const Val total = emission_.load_scratch(totals(index), step, DType::f64);
     const Val sum = emission_.expressions.convert(total, emission_.program.arithmetic);
-    emission_.store_scratch(sums(index), column, sum);
+    emission_.store_scratch(sums(index), step, sum);
   });
 }
 
@@ -109,7 +109,7 @@ void ColumnSums::finish_blocks_in(DType sum_type) {
   const Val whole_steps = writer_.index(emission_.program.width / lanes);
   const auto finish = [&](const Val& block, int64_t count) {
     const Val column = writer_.apply("arith.muli", {block, writer_.index(lanes)});
-    finish_step({.column = column, .count = count}, sum_type);
+    finish_step({.block_column = column, .offset = 0, .count = count}, sum_type);
   };
   const Val begin = named_index("%begin");
   const Val end = named_index("%end");
@@ -127,9 +127,9 @@ void ColumnSums::finish_step(const Step& step, DType sum_type) {
     const Val partial = writer_.advance(named_pointer("%partials"), partition, partial_bytes());
     for (size_t index = 0; index < nodes_.size(); ++index) {
       const Val row = writer_.advance(partial, offset_of_sums(index));
-      const Val next = emission_.load_scratch(row, step.column, arithmetic);
-      so_far[index] = writer_.apply(
-          "arith.addf", {so_far[index], emission_.expressions.convert(next, sum_type)});
+      const Val next = emission_.load_scratch(row, step, arithmetic);
+      so_far[index] = writer_.apply("arith.addf",
+                                    {so_far[index], emission_.expressions.convert(next, sum_type)});
     }
     return so_far;
   };

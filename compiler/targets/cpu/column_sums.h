@@ -33,7 +33,7 @@ class ColumnSums {
   int64_t offset_of_sums(size_t index) const;
   Val totals(size_t index);
   Val zeros(DType dtype);
-  void for_each_step(const std::function<void(size_t index, const Val& column)>& body);
+  void for_each_step(const std::function<void(size_t index, const Step& step)>& body);
   void finish_blocks_in(DType sum_type);
   void finish_step(const Step& step, DType sum_type);
 

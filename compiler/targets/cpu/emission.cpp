@@ -13,8 +13,10 @@
 namespace nj::cpu {
 namespace {
 
-// What the API promises of a workspace.
-constexpr int64_t kScratchAlignment = 16;
+// The API promises no more of a workspace.
+int64_t scratch_alignment(const mlir_text::Type& step) {
+  return std::min<int64_t>(16, step.bytes());
+}
 
 }  // namespace
 
@@ -39,14 +41,14 @@ Val Emission::allocate(int64_t bytes) {
                   bytes, std::min<uint64_t>(std::bit_ceil<uint64_t>(bytes), kCacheLineBytes)));
 }
 
-Val Emission::load_scratch(const Val& row, const Val& column, DType dtype) {
-  return writer.load(writer.advance(row, column, size_of(dtype)),
-                     {mlir_text::storage_element(dtype), schedule.step_lanes}, kScratchAlignment);
+Val Emission::load_scratch(const Val& row, const Step& step, DType dtype) {
+  const mlir_text::Type type{mlir_text::storage_element(dtype), schedule.step_lanes};
+  return writer.load(address_of(writer, row, step, size_of(dtype)), type, scratch_alignment(type));
 }
 
-void Emission::store_scratch(const Val& row, const Val& column, const Val& value) {
+void Emission::store_scratch(const Val& row, const Step& step, const Val& value) {
   const int64_t size = value.type.with_lanes(1).bytes();
-  writer.store(writer.advance(row, column, size), value, kScratchAlignment);
+  writer.store(address_of(writer, row, step, size), value, scratch_alignment(value.type));
 }
 
 Val Emission::load_argument(size_t offset, const mlir_text::Type& type) {

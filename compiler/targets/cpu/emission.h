@@ -30,8 +30,8 @@ class Emission {
   Val allocate(int64_t bytes);
 
   // A whole step of a row in scratch memory, whose lanes are stored in their own order.
-  Val load_scratch(const Val& row, const Val& column, DType dtype);
-  void store_scratch(const Val& row, const Val& column, const Val& value);
+  Val load_scratch(const Val& row, const Step& step, DType dtype);
+  void store_scratch(const Val& row, const Step& step, const Val& value);
 
   // Loads the field at `offset` of the KernelArguments in %arguments.
   Val load_argument(size_t offset, const mlir_text::Type& type);
@@ -48,8 +48,13 @@ class Emission {
 
 // What a sweep needs to know about the row that it goes over.
 struct Row {
-  std::map<Operand, Val> pointers;  // To column 0 of each operand.
-  std::map<Operand, Val> upcoming;  // The same, some way ahead, for the operands to prefetch.
+  struct Upcoming {
+    Val row;
+    int64_t bytes_ahead;
+  };
+
+  std::map<Operand, Val> pointers;       // To column 0 of each operand.
+  std::map<Operand, Upcoming> upcoming;  // For the operands to prefetch.
   // From KernelArguments::stream_alignments, for the outputs that this code can stream.
   std::map<Operand, Val> stream_alignments;
   // The scratch row of each staged value and of each column sum.

@@ -15,6 +15,7 @@ constexpr int64_t kAdditionsPerRun = 64;
 // A pass has at least this many accumulators in all. At two vectors each, they hide the latency of
 // a multiply-add; more would only crowd the registers.
 constexpr size_t kMinAccumulators = 2;
+// A row of so few steps needs no more than one, since its additions overlap those of the next row.
 constexpr int64_t kNarrowSteps = 16;
 
 // One running total. It adds `a - shift`, or its square, or `a * b`, or keeps the largest |a|.
@@ -37,7 +38,7 @@ std::string_view combiner_of(const Val& accumulator) {
   return accumulator.type.element.starts_with('f') ? "arith.addf" : "arith.maxsi";
 }
 
-// Of each total's accumulator; steps take turns among them. Narrow rows overlap each other instead.
+// Of each total's accumulator; steps take turns among them.
 size_t count_copies(const Emission& emission, const std::vector<Total>& totals) {
   const bool is_narrow = emission.program.width <= kNarrowSteps * emission.schedule.step_lanes;
   return totals.size() < kMinAccumulators && !is_narrow ? kMinAccumulators : 1;

@@ -40,11 +40,6 @@ Spread spread_of(Emission& emission, const Val& sum, const Val& squares) {
           .variance = writer.apply("arith.subf", {average(squares), mean_squared})};
 }
 
-Val any_lane(mlir_text::Writer& writer, const Val& flags) {
-  return writer.define(
-      {"i1"}, "vector.reduction <or>, " + flags.name + " : " + flags.type.text() + " into i1");
-}
-
 }  // namespace
 
 RowValues::RowValues(Emission& emission, const std::vector<ir::Sweep>& sweeps)
@@ -80,25 +75,28 @@ void RowValues::write_setup() {
 
 void RowValues::provide(Row& row, const Val& position, size_t sweep) {
   row.uniforms = scalars_;
-  for (size_t index = 0; index <= sweep; ++index) {
-    for (const ir::Value value : sweeps_[index].before) {
-      const ir::Node& node = program_[value];
-      if (node.kind == Kind::store) {
-        if (index == sweep) {
-          store_single(emission_, row.pointers.at(node.operand), row.uniforms.at(node.args[0]),
-                       node.dtype);
-        }
-      } else if (node.kind == Kind::load) {
-        row.uniforms[value] = load_input(row.pointers.at(node.operand), node.dtype);
-      } else if (node.shape == ir::Shape::row) {
-        // The first sweep's values are not taken from the stack, where the next batch's may be.
-        row.uniforms[value] =
-            index == 0 ? evaluate(node, row.uniforms) : load(values_.at(value), position, 1);
-      }
+  // These are not taken from the stack, where those of the next batch may be by now.
+  for (const ir::Value value : sweeps_[0].before) {
+    const ir::Node& node = program_[value];
+    if (node.kind == Kind::load) {
+      row.uniforms[value] = load_input(row.pointers.at(node.operand), node.dtype);
+    } else if (values_.contains(value)) {
+      row.uniforms[value] = evaluate(node, row.uniforms);
     }
-    for (size_t next = 0; index < sweep && next < sweeps_[index].reductions.size(); ++next) {
-      const ir::Value reduction = sweeps_[index].reductions[next];
-      row.uniforms[reduction] = load(values_.at(reduction), position, 1);
+  }
+  const auto restore = [&](ir::Value value) {
+    if (values_.contains(value)) {
+      row.uniforms[value] = load(values_.at(value), position, 1);
+    }
+  };
+  for (size_t ended = 0; ended < sweep; ++ended) {
+    std::ranges::for_each(sweeps_[ended].reductions, restore);
+    std::ranges::for_each(sweeps_[ended + 1].before, restore);
+  }
+  for (const ir::Value value : sweeps_[sweep].before) {
+    if (const ir::Node& node = program_[value]; node.kind == Kind::store) {
+      store_single(emission_, row.pointers.at(node.operand), row.uniforms.at(node.args[0]),
+                   node.dtype);
     }
   }
 }
@@ -176,16 +174,14 @@ void RowValues::finish_moments(size_t sweep, ir::Value moments, const Vals& tota
   keep_moment(moments, Kind::variance, lanes.first, spread.variance);
 
   const Val outweighs = writer_.compare("ogt", spread.mean_squared, spread.variance);
-  writer_.when(any_lane(writer_, outweighs), [&] {
+  writer_.when(writer_.any_lane(outweighs), [&] {
     writer_.comment("A mean outweighs its spread: sum that row again, around it.");
     const Val high = emission_.expressions.convert(spread.mean, program_.arithmetic);
     store(shifts_, lanes.first, high);
     writer_.loop(lanes.first, lanes.end, 1, [&](const Val& position) {
       const Val lane = writer_.apply("arith.subi", {position, lanes.first});
-      const Val is_marked =
-          writer_.define({"i1"}, "llvm.extractelement " + outweighs.name + "[" + lane.name +
-                                     " : i64] : " + outweighs.type.text());
-      writer_.when(is_marked, [&] { sum_again(sweep, moments, position, row_at); });
+      writer_.when(writer_.extract(outweighs, lane),
+                   [&] { sum_again(sweep, moments, position, row_at); });
     });
   });
 }

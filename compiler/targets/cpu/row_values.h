@@ -66,7 +66,7 @@ class RowValues {
   Uniforms scalars_;
   std::map<ir::Value, Slots> values_;
   std::vector<std::vector<Slots>> totals_;  // For each sweep.
-  Slots shifts_;  // Of each row that is summed again: its first mean. Zero for the others.
+  Slots shifts_;                            // The first means of rows that are summed again.
 };
 
 }  // namespace nj::cpu

@@ -185,10 +185,11 @@ void RowsWriter::choose_prefetches(Row& row, size_t index) {
     }
     const Val& pointer = row.pointers.at(spec.operand);
     if (fetches_batch && index + 1 == sweeps_.size()) {
-      row.upcoming[spec.operand] =
-          writer_.advance(pointer, buffers_.at(spec.operand).inner_stride, schedule_.batch_rows);
+      const Val& stride = buffers_.at(spec.operand).inner_stride;
+      row.upcoming[spec.operand] = {.row = writer_.advance(pointer, stride, schedule_.batch_rows),
+                                    .bytes_ahead = 0};
     } else if (!fetches_batch && index == first_sweep_to_touch(spec)) {
-      row.upcoming[spec.operand] = writer_.advance(pointer, schedule_.prefetch_bytes);
+      row.upcoming[spec.operand] = {.row = pointer, .bytes_ahead = schedule_.prefetch_bytes};
     }
   }
 }

@@ -20,7 +20,8 @@ constexpr auto kProcessors = std::to_array<Processor>({
     {"aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon", "w", 16, true, false},
 });
 
-// A batch of narrow rows overlaps their square roots and divisions, and must stay in the L1 cache.
+// The rows of a batch share their square roots and divisions. Two batches and their outputs must
+// fit the L1 cache.
 constexpr int64_t kBatchBytes = 8192;
 constexpr int64_t kMaxBatchRows = 16;
 // The stack is the caller's, and some pools make it small.

@@ -26,6 +26,11 @@ std::vector<int64_t> lanes_from(int64_t count, Function source_of) {
 
 }  // namespace
 
+// With the constant last, LLVM folds all of it into each instruction, and steps share a register.
+Val address_of(mlir_text::Writer& writer, const Val& row, const Step& step, int64_t size) {
+  return writer.advance(writer.advance(row, step.block_column, size), step.offset * size);
+}
+
 int64_t StepAccess::column_of(int64_t lane) const {
   const int64_t half = schedule_.step_lanes / 2;
   return schedule_.paired ? (2 * (lane % half)) + (lane / half) : lane;
@@ -35,8 +40,8 @@ Val StepAccess::load(const Val& row, const Step& step, DType dtype, int part) {
   const int64_t lanes = schedule_.step_lanes;
   const int64_t parts = parts_of(dtype);
   const Type type{mlir_text::storage_element(dtype), step.count * parts};
-  Val stored = writer_.load(writer_.advance(row, step.column, size_of(dtype)), type,
-                            size_of(real_type(dtype)));
+  Val stored =
+      writer_.load(address_of(writer_, row, step, size_of(dtype)), type, size_of(real_type(dtype)));
   if (step.count < lanes || parts > 1) {
     const auto source_of = [&](int64_t column) {
       return column < step.count ? (column * parts) + part : type.lanes;
@@ -61,7 +66,7 @@ void StepAccess::store(const Val& row, const Step& step, DType dtype, const Val&
   const int64_t alignment =
       std::gcd(stream_alignment, std::gcd(step.count, schedule_.step_lanes) * size_of(dtype));
   const bool streams = stream_alignment > 0 && alignment >= kStreamAlignment;
-  writer_.store(writer_.advance(row, step.column, size_of(dtype)), stored,
+  writer_.store(address_of(writer_, row, step, size_of(dtype)), stored,
                 streams ? alignment : size_of(real_type(dtype)), streams);
 }
 

@@ -11,9 +11,13 @@ using mlir_text::Val;
 using mlir_text::Vals;
 
 struct Step {
-  Val column;     // The first column.
-  int64_t count;  // The columns that are inside the row.
+  Val block_column;  // The first column of its block.
+  int64_t offset;    // From there to its own first column.
+  int64_t count;     // The columns that are inside the row.
 };
+
+// Where a step lies in a row of elements of `size` bytes.
+Val address_of(mlir_text::Writer& writer, const Val& row, const Step& step, int64_t size);
 
 class StepAccess {
  public:

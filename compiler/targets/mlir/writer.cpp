@@ -135,6 +135,16 @@ Val Writer::concatenate(const Val& a, const Val& b) {
   return shuffle(a, b, lane_range(0, 2 * a.type.lanes));
 }
 
+Val Writer::extract(const Val& value, const Val& lane) {
+  return define({value.type.element}, fmt::format("llvm.extractelement {}[{} : i64] : {}",
+                                                  value.name, lane.name, value.type.text()));
+}
+
+Val Writer::any_lane(const Val& flags) {
+  return define(
+      {"i1"}, fmt::format("vector.reduction <or>, {} : {} into i1", flags.name, flags.type.text()));
+}
+
 Val Writer::splat(const Val& value, int64_t lanes) {
   if (value.type.lanes != 1 || lanes == 1) {
     return value;

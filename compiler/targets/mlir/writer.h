@@ -70,6 +70,10 @@ class Writer {
   Val shuffle(const Val& a, const Val& b, const std::vector<int64_t>& lanes);
   Val slice(const Val& value, int64_t first, int64_t count);
   Val concatenate(const Val& a, const Val& b);
+  // The plain scalar in the lane that an i64 names.
+  Val extract(const Val& value, const Val& lane);
+  // Whether any lane of a comparison's result is true.
+  Val any_lane(const Val& flags);
   // A vector of one lane, repeated; any other vector is returned as it is.
   Val splat(const Val& value, int64_t lanes);
 

@@ -94,7 +94,7 @@ class CpuExecutable final : public Executable {
       }
     }
     static const int64_t kCacheBytes = host_cache_bytes();
-    min_large_rows_ = ceil_div(kCacheBytes / 4, row_bytes);
+    min_large_rows_ = ceil_div(kCacheBytes / 2, row_bytes);
     // Bypassing the caches pays only when they could not have kept the output for its reader. They
     // are shared, so that happens before a launch fills them.
     min_stream_rows_ = ceil_div(kCacheBytes * 2 / 3, row_bytes);
@@ -163,7 +163,7 @@ class CpuExecutable final : public Executable {
                      split_point(rows, partitions, partition + 1),
                      partials + (partition * partial_bytes_));
     });
-    // A partial's bytes are three times its sums', and each sum is converted and added.
+    // A partial sum takes 12 bytes of the workspace, and about as long as three elements.
     const Team finishers = choose_team(args, team.threads, partitions * partial_bytes_ / 4);
     const int64_t tasks = finishers.threads;
     run_tasks(args, finishers, tasks, [&](int64_t task) {
