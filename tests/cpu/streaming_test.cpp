@@ -103,5 +103,11 @@ TEST_CASE("where stores would stall loads, only one stream of whole vectors is l
   CHECK(streams_for({}, 8192 + 4096 - 128) == Streams{64, 0, 0});
 }
 
+TEST_CASE("a weight stalls if many rows of an output run just ahead of it, whichever they are") {
+  CHECK(streams_for({{Operand::weight, 2048 - 64}}, 8192 + 2048) == Streams{64, 0, 0});
+  CHECK(streams_for({{Operand::weight, 2048 - 64}}, 8192) == Streams{64, 64, 1});
+  CHECK(streams_for({{Operand::weight, 4096 - 64}}, 8192 + 512) == Streams{64, 64, 1});
+}
+
 }  // namespace
 }  // namespace nj::testing

@@ -1,6 +1,7 @@
 #include "runtime/devices/cpu/streaming.h"
 
 #include <bit>
+#include <numeric>
 
 namespace nj::cpu {
 namespace {
@@ -24,8 +25,14 @@ int64_t alignment_of(const Buffer& buffer) {
 // bits first, so they take each load for one of the bytes just stored, and make it wait.
 bool stalls_loads(const Buffer& output, const Buffer& input, int64_t lookahead_rows) {
   constexpr int64_t kHazardBytes = 512;
+  // Where the strides differ, as beside a weight, rows take turns at distances this far apart.
+  const int64_t period =
+      std::gcd((output.inner_stride - input.inner_stride) % kPageBytes, kPageBytes);
+  if (period <= kHazardBytes) {
+    return false;  // One row in eight stalls, wherever the operands lie.
+  }
   const auto is_just_ahead = [&](int64_t address) {
-    const int64_t distance = (address_of(output) - address) & (kPageBytes - 1);
+    const int64_t distance = (address_of(output) - address) & (period - 1);
     return distance > 0 && distance < kHazardBytes;
   };
   return is_just_ahead(address_of(input)) ||
