@@ -54,7 +54,7 @@ void Emission::store_scratch(const Val& row, const Step& step, const Val& value)
 Val Emission::load_argument(size_t offset, const mlir_text::Type& type) {
   const Val arguments = mlir_text::named_pointer("%arguments");
   return writer.load(writer.advance(arguments, static_cast<int64_t>(offset)), type,
-                     std::gcd<int64_t>(offset, 8));
+                     std::gcd(static_cast<int64_t>(offset), 8));
 }
 
 Val Emission::load_buffer_field(Operand operand, size_t offset, const mlir_text::Type& type) {
