@@ -182,14 +182,6 @@ Vals Writer::open(const Vals& like, const std::string& head) {
   return results;
 }
 
-void Writer::region(const std::function<Vals()>& body) {
-  ++depth_;
-  if (const Vals results = body(); !results.empty()) {
-    line(fmt::format("scf.yield {} : {}", names_of(results), types_of(results)));
-  }
-  --depth_;
-}
-
 Vals Writer::loop(const Val& begin, const Val& end, int64_t step, const Vals& initial,
                   const LoopBody& body) {
   const Val stride =
@@ -212,7 +204,11 @@ Vals Writer::loop(const Val& begin, const Val& end, const Val& step, const Vals&
   Vals results =
       open(initial, fmt::format("scf.for {} = {} to {} step {} {}: {} {{", position.name,
                                 begin.name, end.name, step.name, carries, begin.type.text()));
-  region([&] { return body(position, carried); });
+  indented([&] {
+    if (const Vals next = body(position, carried); !next.empty()) {
+      line(fmt::format("scf.yield {} : {}", names_of(next), types_of(next)));
+    }
+  });
   line("}");
   return results;
 }
@@ -225,34 +221,24 @@ void Writer::loop(const Val& begin, const Val& end, int64_t step,
   });
 }
 
-Vals Writer::branch(const Val& condition, const Vals& like, const std::function<Vals()>& if_true,
-                    const std::function<Vals()>& if_false) {
-  const std::string returns = like.empty() ? "" : fmt::format("-> ({}) ", types_of(like));
-  Vals results = open(like, fmt::format("scf.if {} {}{{", condition.name, returns));
-  region(if_true);
-  line("} else {");
-  region(if_false);
-  line("}");
-  return results;
+void Writer::indented(const std::function<void()>& body) {
+  ++depth_;
+  body();
+  --depth_;
 }
 
 void Writer::choose(const Val& condition, const std::function<void()>& if_true,
                     const std::function<void()>& if_false) {
-  const auto without_results = [](const std::function<void()>& body) {
-    return [&body] {
-      body();
-      return Vals();
-    };
-  };
-  branch(condition, {}, without_results(if_true), without_results(if_false));
+  line(fmt::format("scf.if {} {{", condition.name));
+  indented(if_true);
+  line("} else {");
+  indented(if_false);
+  line("}");
 }
 
 void Writer::when(const Val& condition, const std::function<void()>& body) {
   line(fmt::format("scf.if {} {{", condition.name));
-  region([&] {
-    body();
-    return Vals();
-  });
+  indented(body);
   line("}");
 }
 

@@ -92,9 +92,7 @@ class Writer {
   void loop(const Val& begin, const Val& end, int64_t step,
             const std::function<void(const Val& position)>& body);
 
-  // An scf.if. Both branches return values of the types of `like`.
-  Vals branch(const Val& condition, const Vals& like, const std::function<Vals()>& if_true,
-              const std::function<Vals()>& if_false);
+  // An scf.if, with and without an else.
   void choose(const Val& condition, const std::function<void()>& if_true,
               const std::function<void()>& if_false);
   void when(const Val& condition, const std::function<void()>& body);
@@ -103,7 +101,7 @@ class Writer {
   Val fresh(const Type& type);
   // Writes the line that opens an operation with regions, and returns its results.
   Vals open(const Vals& like, const std::string& head);
-  void region(const std::function<Vals()>& body);
+  void indented(const std::function<void()>& body);
 
   std::string text_;
   size_t depth_ = 0;
