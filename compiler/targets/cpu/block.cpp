@@ -12,11 +12,10 @@ namespace nj::cpu {
 Val fold_lanes(mlir_text::Writer& writer, std::string_view operation, Val value, int64_t parts) {
   for (int64_t half = value.type.lanes / parts / 2; half > 0; half /= 2) {
     const auto halves = [&](int64_t first) {
-      std::vector<int64_t> lanes;
-      for (int64_t lane = 0; lane < parts * half; ++lane) {
-        lanes.push_back((lane / half * 2 * half) + first + (lane % half));
-      }
-      return writer.shuffle(value, value, lanes);
+      const auto source_of = [&](int64_t lane) {
+        return (lane / half * 2 * half) + first + (lane % half);
+      };
+      return writer.shuffle(value, value, lanes_from(parts * half, source_of));
     };
     value = writer.apply(operation, {halves(0), halves(half)});
   }

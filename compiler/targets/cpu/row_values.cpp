@@ -61,7 +61,6 @@ void RowValues::write_setup() {
       values_[value] = allocate(single);
     }
   }
-  shifts_ = allocate(single);
   for (const ir::Sweep& sweep : sweeps_) {
     std::vector<Slots>& totals = totals_.emplace_back();
     for (const mlir_text::Type& type : total_types(emission_, sweep)) {
@@ -177,21 +176,23 @@ void RowValues::finish_moments(size_t sweep, ir::Value moments, const Vals& tota
   writer_.when(writer_.any_lane(outweighs), [&] {
     writer_.comment("A mean outweighs its spread: sum that row again, around it.");
     const Val high = emission_.expressions.convert(spread.mean, program_.arithmetic);
-    store(shifts_, lanes.first, high);
     writer_.loop(lanes.first, lanes.end, 1, [&](const Val& position) {
       const Val lane = writer_.apply("arith.subi", {position, lanes.first});
-      writer_.when(writer_.extract(outweighs, lane),
-                   [&] { sum_again(sweep, moments, position, row_at); });
+      writer_.when(writer_.extract(outweighs, lane), [&] {
+        const Val shift =
+            writer_.cast("llvm.bitcast", writer_.extract(high, lane), high.type.with_lanes(1));
+        sum_again(sweep, moments, position, shift, row_at);
+      });
     });
   });
 }
 
-void RowValues::sum_again(size_t sweep, ir::Value moments, const Val& position,
+void RowValues::sum_again(size_t sweep, ir::Value moments, const Val& position, const Val& shift,
                           const RowAt& row_at) {
   Row row = row_at(position);
   provide(row, position, sweep);
-  const Vals totals = sum_row_around(emission_, row, sweeps_[sweep], program_[moments].args[0],
-                                     load(shifts_, position, 1));
+  const Vals totals =
+      sum_row_around(emission_, row, sweeps_[sweep], program_[moments].args[0], shift);
   const Spread spread =
       spread_of(emission_, fold_totals(writer_, totals[0], 1), fold_totals(writer_, totals[1], 1));
   const Val zero = writer_.constant(spread.variance.type, 0);

@@ -44,7 +44,8 @@ class RowValues {
   void finish_lanes(size_t sweep, const Lanes& lanes, const RowAt& row_at);
   void finish_moments(size_t sweep, ir::Value moments, const Vals& totals, const Lanes& lanes,
                       const RowAt& row_at);
-  void sum_again(size_t sweep, ir::Value moments, const Val& position, const RowAt& row_at);
+  void sum_again(size_t sweep, ir::Value moments, const Val& position, const Val& shift,
+                 const RowAt& row_at);
   void keep_moment(ir::Value moments, ir::Kind kind, const Val& position, const Val& wide);
 
   Val evaluate(const ir::Node& node, const Uniforms& known);
@@ -66,7 +67,6 @@ class RowValues {
   Uniforms scalars_;
   std::map<ir::Value, Slots> values_;
   std::vector<std::vector<Slots>> totals_;  // For each sweep.
-  Slots shifts_;                            // The first means of rows that are summed again.
 };
 
 }  // namespace nj::cpu

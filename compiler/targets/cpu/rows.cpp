@@ -165,11 +165,12 @@ Row RowsWriter::row_at(const Val& batch, const Val& position) {
 Row RowsWriter::open_row(const Val& batch, const Val& position, size_t index, Source source) {
   Row row = row_at(batch, position);
   row_values_.provide(row, position, index);
-  if (source == Source::memory && schedule_.prefetch_bytes > 0) {
-    choose_prefetches(row, index);
+  if (source == Source::cache) {
+    return row;
   }
-  if (source == Source::memory) {
-    row.stream_alignments = stream_alignments_;
+  row.stream_alignments = stream_alignments_;
+  if (schedule_.prefetch_bytes > 0) {
+    choose_prefetches(row, index);
   }
   return row;
 }

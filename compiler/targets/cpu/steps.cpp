@@ -15,15 +15,6 @@ int64_t parts_of(DType dtype) {
   return is_complex(dtype) ? 2 : 1;
 }
 
-template <typename Function>
-std::vector<int64_t> lanes_from(int64_t count, Function source_of) {
-  std::vector<int64_t> lanes;
-  for (int64_t lane = 0; lane < count; ++lane) {
-    lanes.push_back(source_of(lane));
-  }
-  return lanes;
-}
-
 }  // namespace
 
 // With the constant last, LLVM folds all of it into each instruction, and steps share a register.

@@ -19,6 +19,16 @@ struct Step {
 // Where a step lies in a row of elements of `size` bytes.
 Val address_of(mlir_text::Writer& writer, const Val& row, const Step& step, int64_t size);
 
+// The lanes of a shuffle, given the source of each.
+template <typename Function>
+std::vector<int64_t> lanes_from(int64_t count, Function source_of) {
+  std::vector<int64_t> lanes;
+  for (int64_t lane = 0; lane < count; ++lane) {
+    lanes.push_back(source_of(lane));
+  }
+  return lanes;
+}
+
 class StepAccess {
  public:
   StepAccess(mlir_text::Writer& writer, mlir_text::Expressions& expressions,
