@@ -1,4 +1,4 @@
-// What the Ascend generator, toolchain and launcher share: the kernel's name, and finding CANN.
+// What the Ascend generator, toolchain and launcher share: the block size, and finding CANN.
 #pragma once
 
 #include <cstdint>
@@ -6,10 +6,6 @@
 #include <string_view>
 
 namespace nj::cann {
-
-// Its arguments are, for each operand, a pointer and the outer and inner strides; then the outer
-// and inner row counts; then eps as a float. Each starts on a multiple of 8 bytes.
-inline constexpr const char* kEntryName = "normjit_kernel";
 
 // The unit of the Unified Buffer, and of every copy on 310P.
 inline constexpr int64_t kBlockBytes = 32;

@@ -1,16 +1,17 @@
-// The contract between generated CPU code and its launcher. It is part of the artifact format.
+// The contract between generated CPU code and its launcher. Kernels in released bundles have these
+// offsets built in, so this header includes nothing of normjit's, and fields go only at the end.
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
-#include "runtime/core/operand.h"
-
 namespace nj::cpu {
 
-// Generated code knows these offsets, so a new field goes at the end.
 struct KernelArguments {
+  static constexpr size_t kOperands = 17;
+
   struct Buffer {
     const void* data;
     int64_t outer_stride;  // In bytes.
@@ -22,13 +23,24 @@ struct KernelArguments {
   // Non-zero if all per-element outputs should bypass the caches; their rows are then aligned to
   // kStreamAlignment. Only kernels without the rule kLookaheadRows read it.
   int64_t stream_stores;
-  std::array<Buffer, kOperandCount> operands;  // In the order of the artifact's operands.
+  std::array<Buffer, kOperands> operands;  // In the order of the artifact's operands.
   // Non-zero if the operands are too large to be expected in the caches.
   int64_t is_large;
   // Non-zero for an output that should bypass the caches: the bytes that its rows are aligned to,
   // from kStreamAlignment up.
-  std::array<uint8_t, kOperandCount> stream_alignments;
+  std::array<uint8_t, kOperands> stream_alignments;
 };
+
+static_assert(offsetof(KernelArguments::Buffer, data) == 0);
+static_assert(offsetof(KernelArguments::Buffer, outer_stride) == 8);
+static_assert(offsetof(KernelArguments::Buffer, inner_stride) == 16);
+static_assert(sizeof(KernelArguments::Buffer) == 24);
+static_assert(offsetof(KernelArguments, inner) == 0);
+static_assert(offsetof(KernelArguments, eps) == 8);
+static_assert(offsetof(KernelArguments, stream_stores) == 16);
+static_assert(offsetof(KernelArguments, operands) == 24);
+static_assert(offsetof(KernelArguments, is_large) == 432);
+static_assert(offsetof(KernelArguments, stream_alignments) == 440);
 
 inline constexpr int64_t kStreamAlignment = 16;
 inline constexpr int64_t kCacheLineBytes = 64;

@@ -1,19 +1,19 @@
-// The contract between generated CUDA kernels and their launcher. It is part of the artifact
-// format; docs/cuda.md describes it in full.
+// The contract between generated CUDA kernels and their launcher. Kernels in released bundles have
+// these offsets built in, so this header includes nothing of normjit's.
 #pragma once
 
-#include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
-
-#include "runtime/core/operand.h"
 
 namespace nj::cuda {
 
 // Every kernel's one parameter: 8-byte words, which end after the artifact's last operand.
 struct KernelArguments {
+  static constexpr size_t kOperands = 24;
+
   struct Buffer {
     const void* data;
     int64_t outer_stride;  // In elements.
@@ -25,9 +25,21 @@ struct KernelArguments {
   uint64_t inner_reciprocal;  // (2^64 - 1) / inner, which spares every thread a division.
   int64_t workers;            // Worker w takes the rows w, w + workers, w + 2 * workers, ...
   double eps;
-  void* workspace;                             // Each worker's column sums, kPartialBytes apart.
-  std::array<Buffer, kOperandCount> operands;  // In the order of the artifact's operands.
+  void* workspace;                         // Each worker's column sums, kPartialBytes apart.
+  std::array<Buffer, kOperands> operands;  // In the order of the artifact's operands.
 };
+
+static_assert(offsetof(KernelArguments::Buffer, data) == 0);
+static_assert(offsetof(KernelArguments::Buffer, outer_stride) == 8);
+static_assert(offsetof(KernelArguments::Buffer, inner_stride) == 16);
+static_assert(sizeof(KernelArguments::Buffer) == 24);
+static_assert(offsetof(KernelArguments, rows) == 0);
+static_assert(offsetof(KernelArguments, inner) == 8);
+static_assert(offsetof(KernelArguments, inner_reciprocal) == 16);
+static_assert(offsetof(KernelArguments, workers) == 24);
+static_assert(offsetof(KernelArguments, eps) == 32);
+static_assert(offsetof(KernelArguments, workspace) == 40);
+static_assert(offsetof(KernelArguments, operands) == 48);
 
 // The kernels. The second is there if any operand can be less aligned than its access_bytes(), and
 // the third, which adds up the workers' column sums, if kPartialBytes is not zero.
@@ -51,18 +63,6 @@ inline constexpr std::string_view kFinishThreads = "finish_threads";
 inline constexpr std::string_view kFinishSharedBytes = "finish_shared_bytes";
 
 inline constexpr int64_t kWidestAccess = 16;
-
-// The alignment that all of an operand's rows need for kRowsEntry.
-constexpr int64_t access_bytes(const OperandSpec& spec, int64_t chunk) {
-  const bool in_chunks =
-      spec.layout == Layout::element || (spec.layout == Layout::column && !spec.is_output);
-  return in_chunks ? std::min(chunk * size_of(spec.dtype), kWidestAccess)
-                   : size_of(real_type(spec.dtype));
-}
-
-constexpr bool can_be_unaligned(const OperandSpec& spec, int64_t chunk) {
-  return access_bytes(spec, chunk) > size_of(real_type(spec.dtype));
-}
 
 // From this compute capability on, kernels wait for their predecessor before they touch memory, and
 // so can be launched as its programmatic dependents.

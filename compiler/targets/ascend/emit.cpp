@@ -17,6 +17,7 @@
 #include "embedded/templates/ascend/rows.asc.h"
 #include "embedded/templates/ascend/tiles.asc.h"
 #include "embedded/templates/ascend/transfer.asc.h"
+#include "runtime/core/ascend_abi.h"
 #include "runtime/core/cann.h"
 #include "runtime/core/numeric.h"
 #include "runtime/core/text.h"
@@ -60,7 +61,7 @@ class Emitter {
     return render(embedded::templates_ascend_kernel_asc,
                   Json::Object{{"chip", chip_.name},
                                {"task_type", chip_.task_type},
-                               {"entry", cann::kEntryName},
+                               {"entry", kEntryName},
                                {"tiling", join(summary(), "\n")},
                                {"primitives", primitives()},
                                {"operands", std::move(operands)},

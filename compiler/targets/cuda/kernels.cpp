@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "compiler/targets/cuda/row.h"
-#include "runtime/core/cuda_abi.h"
+#include "runtime/core/cuda_access.h"
 
 namespace nj::cuda {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "runtime/core/cuda_abi.h"
+#include "runtime/core/cuda_access.h"
 
 namespace nj::cuda {
 namespace {

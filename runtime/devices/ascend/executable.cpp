@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
+#include <cstring>
 #include <list>
 #include <mutex>
 
+#include "runtime/core/ascend_abi.h"
 #include "runtime/core/error.h"
 #include "runtime/devices/ascend/acl.h"
 #include "runtime/devices/ascend/grid.h"
@@ -40,7 +41,7 @@ class Module {
     BinaryLoadOption option{.type = kMagicOption, .value = {core_kind(arch).binary_magic}};
     const BinaryLoadOptions options{.options = &option, .count = 1};
     acl().load_binary(bytes.data(), bytes.size(), &options, &binary_);
-    if (const int status = acl().get_function.status(binary_, cann::kEntryName, &function_)) {
+    if (const int status = acl().get_function.status(binary_, kEntryName, &function_)) {
       acl().unload_binary.status(binary_);
       fail_acl_call("aclrtBinaryGetFunction", status);
     }
@@ -74,6 +75,26 @@ class Module {
   void* function_ = nullptr;
 };
 
+// The parameters of one launch, end to end.
+class Parameters {
+ public:
+  template <typename Part>
+  void append(const Part& part) {
+    std::memcpy(&bytes_.at(size_), &part, sizeof part);
+    size_ += sizeof part;
+  }
+
+  void* data() { return bytes_.data(); }
+  size_t size() const { return size_; }
+
+ private:
+  static constexpr size_t kCapacity =
+      (NORMJIT_MAX_OPERANDS * sizeof(OperandParameters)) + sizeof(LaunchParameters);
+
+  alignas(OperandParameters) std::array<char, kCapacity> bytes_ = {};
+  size_t size_ = 0;
+};
+
 class AscendExecutable final : public Executable {
  public:
   explicit AscendExecutable(const Artifact& artifact)
@@ -97,19 +118,19 @@ class AscendExecutable final : public Executable {
     const int64_t most_cores =
         is_310p(arch_) ? cores_for_block_stores(args, operands_) : args.outer * args.inner;
 
-    std::array<uint64_t, 3 * kOperandCount + 3> words{};
-    size_t count = 0;
+    Parameters packed;
     for (const OperandSpec& spec : operands_) {
       const normjit_buffer& buffer = args.operands[index_of(spec.operand)];
-      words[count++] = reinterpret_cast<uintptr_t>(buffer.data);
-      words[count++] = buffer.outer_stride;
-      words[count++] = buffer.inner_stride;
+      packed.append(OperandParameters{.data = buffer.data,
+                                      .outer_stride = buffer.outer_stride,
+                                      .inner_stride = buffer.inner_stride});
     }
-    words[count++] = args.outer;
-    words[count++] = args.inner;
-    words[count++] = std::bit_cast<uint32_t>(static_cast<float>(parameters.eps));
+    packed.append(LaunchParameters{.outer = args.outer,
+                                   .inner = args.inner,
+                                   .eps = static_cast<float>(parameters.eps),
+                                   .padding = 0});
     acl().launch(module.function(), std::min(module.cores(), most_cores), args.stream, nullptr,
-                 words.data(), count * sizeof(uint64_t), nullptr, 0);
+                 packed.data(), packed.size(), nullptr, 0);
   }
 
  private:

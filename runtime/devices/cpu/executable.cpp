@@ -130,6 +130,7 @@ class CpuExecutable final : public Executable {
 
  private:
   void fill_arguments(const normjit_launch_args& args, double eps, KernelArguments& out) const {
+    static_assert(kOperandCount <= KernelArguments::kOperands);
     // The kernel's inner loop runs over `inner`, so a matrix goes there.
     const bool is_matrix = args.inner == 1;
     out.inner = is_matrix ? args.outer : args.inner;

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "runtime/core/cpu_abi.h"
+#include "runtime/core/operand.h"
 
 namespace nj::cpu {
 

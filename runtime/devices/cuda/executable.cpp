@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <limits>
 
-#include "runtime/core/cuda_abi.h"
+#include "runtime/core/cuda_access.h"
 #include "runtime/core/numeric.h"
 #include "runtime/devices/cuda/context.h"
 #include "runtime/devices/cuda/library.h"
 
 namespace nj::cuda {
 namespace {
+
+static_assert(kOperandCount <= KernelArguments::kOperands);
 
 constexpr int64_t kMaxBlocks = std::numeric_limits<int32_t>::max();
 constexpr int64_t kSharedBytesWithoutOptIn = int64_t{48} << 10;
