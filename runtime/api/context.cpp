@@ -1,5 +1,9 @@
 // The C API's contexts.
+#include <algorithm>
+#include <cstring>
+
 #include "runtime/api/boundary.h"
+#include "runtime/api/sized_struct.h"
 #include "runtime/cache/precompile.h"
 
 nj::Context& nj::context_or_default(normjit_context* context) {
@@ -27,12 +31,13 @@ void normjit_context_destroy(normjit_context* context) {
 normjit_status normjit_context_counters(normjit_context* context, normjit_counters* out_counters) {
   return nj::guarded([&] {
     nj::require_pointer(out_counters, "out_counters");
-    if (out_counters->struct_size < sizeof(normjit_counters)) {
-      nj::reject("struct_size is {}; set it to sizeof(normjit_counters)",
-                 out_counters->struct_size);
-    }
-    *out_counters = nj::context_or_default(context).counters();
-    out_counters->struct_size = sizeof(normjit_counters);
+    // A newer program's struct is filled as far as this release knows it.
+    const size_t size = std::min(out_counters->struct_size, sizeof(normjit_counters));
+    nj::check_struct_size<normjit_counters>(size, offsetof(normjit_counters, bundle_hits),
+                                            "normjit_counters");
+    normjit_counters counters = nj::context_or_default(context).counters();
+    counters.struct_size = size;
+    std::memcpy(out_counters, &counters, size);
   });
 }
 

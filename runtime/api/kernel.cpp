@@ -4,6 +4,7 @@
 #include <array>
 
 #include "runtime/api/boundary.h"
+#include "runtime/api/sized_struct.h"
 #include "runtime/devices/device.h"
 
 namespace nj {
@@ -70,6 +71,13 @@ normjit_kernel create_kernel(Context& context, const Op& op, const KernelOptions
           .description = description.dump()};
 }
 
+void launch(const normjit_kernel& kernel, const normjit_launch_args& args) {
+  const Executable& executable = *kernel.code.executable;
+  if (kernel.checker.check(args, executable)) {
+    executable.launch(args, kernel.parameters);
+  }
+}
+
 }  // namespace
 }  // namespace nj
 
@@ -111,9 +119,12 @@ normjit_status normjit_launch(const normjit_kernel* kernel, const normjit_launch
   return nj::guarded([&] {
     nj::require_pointer(kernel, "kernel");
     nj::require_pointer(args, "args");
-    const nj::Executable& executable = *kernel->code.executable;
-    if (kernel->checker.check(*args, executable)) {
-      executable.launch(*args, kernel->parameters);
+    // The copy would be a large part of a small launch, so only another release's struct gets one.
+    if (args->struct_size == sizeof *args) {
+      nj::launch(*kernel, *args);
+    } else {
+      nj::launch(*kernel, nj::read_struct(args, offsetof(normjit_launch_args, workspace),
+                                          "normjit_launch_args"));
     }
   });
 }

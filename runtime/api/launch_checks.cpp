@@ -14,10 +14,6 @@ namespace {
 constexpr int64_t kMaxBytes = int64_t{1} << 58;
 
 int64_t count_rows(const normjit_launch_args& args) {
-  if (args.struct_size != sizeof args) {
-    reject("struct_size is {}, but this release's normjit_launch_args has {} bytes",
-           args.struct_size, sizeof args);
-  }
   if ((args.flags & ~uint64_t{NORMJIT_LAUNCH_DEPENDENT}) != 0) {
     reject("flags has an unknown bit set: {:#x}", args.flags);
   }

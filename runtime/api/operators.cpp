@@ -2,19 +2,12 @@
 #include "normjit/operators.h"
 
 #include "runtime/api/boundary.h"
+#include "runtime/api/sized_struct.h"
 #include "runtime/devices/device.h"
 #include "runtime/operators/rules.h"
 
 namespace nj::operators {
 namespace {
-
-template <typename Struct>
-void check_struct_size(const Struct& value, std::string_view type) {
-  if (value.struct_size != sizeof value) {
-    reject("struct_size is {}, but this release's {} has {} bytes", value.struct_size, type,
-           sizeof value);
-  }
-}
 
 Tensor read_tensor(std::string_view name, const normjit_tensor& given) {
   const auto dtype = static_cast<int>(given.dtype);
@@ -98,35 +91,36 @@ class Arguments {
   std::array<Tensor, NORMJIT_MAX_INPUTS> tensors_;
 };
 
-Plan plan_call(const normjit_call* call) {
-  require_pointer(call, "call");
-  check_struct_size(*call, "normjit_call");
-  switch (call->which) {
+Plan plan_call(const normjit_call* given_call) {
+  require_pointer(given_call, "call");
+  const normjit_call call =
+      read_struct(given_call, offsetof(normjit_call, normalized_shape), "normjit_call");
+  switch (call.which) {
     case NORMJIT_FUSED_RMS_NORM_EXT: {
-      const Arguments given(*call, {"x", "scale"});
+      const Arguments given(call, {"x", "scale"});
       return fused_rms_norm_ext(given[0], given[1], given.eps());
     }
     case NORMJIT_FAST_LN: {
-      const Arguments given(*call, {"x", "scale", "bias"});
+      const Arguments given(call, {"x", "scale", "bias"});
       return fast_ln(given[0], given[1], given[2], given.eps());
     }
     case NORMJIT_NPU_ADD_RMS_NORM: {
-      const Arguments given(*call, {"x1", "x2", "gamma"});
+      const Arguments given(call, {"x1", "x2", "gamma"});
       return npu_add_rms_norm(given[0], given[1], given[2], given.eps());
     }
     case NORMJIT_LAYER_NORM:
-      return layer_norm(Arguments(*call, {"input", "weight", "bias"}).torch(0, 1));
+      return layer_norm(Arguments(call, {"input", "weight", "bias"}).torch(0, 1));
     case NORMJIT_NATIVE_LAYER_NORM:
-      return native_layer_norm(Arguments(*call, {"input", "weight", "bias"}).torch(0, 1));
+      return native_layer_norm(Arguments(call, {"input", "weight", "bias"}).torch(0, 1));
     case NORMJIT_NATIVE_LAYER_NORM_BACKWARD: {
-      const Arguments given(*call, {"grad_out", "input", "mean", "rstd", "weight", "bias"});
+      const Arguments given(call, {"grad_out", "input", "mean", "rstd", "weight", "bias"});
       return native_layer_norm_backward(given.torch(1, 4), given[0], given[2], given[3],
                                         given.output_mask());
     }
     case NORMJIT_RMS_NORM:
-      return rms_norm(Arguments(*call, {"input", "weight"}).torch(0, 1));
+      return rms_norm(Arguments(call, {"input", "weight"}).torch(0, 1));
   }
-  reject("which is {}, which is no normjit_operator", static_cast<int>(call->which));
+  reject("which is {}, which is no normjit_operator", static_cast<int>(call.which));
 }
 
 Plan plan_call_into(const normjit_call* call, const normjit_tensor* outputs) {
@@ -140,15 +134,16 @@ Plan plan_call_into(const normjit_call* call, const normjit_tensor* outputs) {
   return plan;
 }
 
-normjit_run_options read_options(const normjit_run_options* options) {
-  if (options == nullptr) {
+normjit_run_options read_options(const normjit_run_options* given) {
+  if (given == nullptr) {
     return {};
   }
-  check_struct_size(*options, "normjit_run_options");
-  if (options->threads < 0 || options->threads > kMaxThreadLimit) {
-    reject("threads is {}, but must be from 0 to {}", options->threads, kMaxThreadLimit);
+  const normjit_run_options options =
+      read_struct(given, offsetof(normjit_run_options, threads), "normjit_run_options");
+  if (options.threads < 0 || options.threads > kMaxThreadLimit) {
+    reject("threads is {}, but must be from 0 to {}", options.threads, kMaxThreadLimit);
   }
-  return *options;
+  return options;
 }
 
 Target target_of(const normjit_run_options& options) {

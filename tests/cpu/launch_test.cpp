@@ -109,10 +109,22 @@ TEST_CASE_FIXTURE(SmallLaunch, "a bad launch names its cause and writes nothing"
     args.struct_size = 0;
     expect_refused("struct_size");
   }
+  SUBCASE("a struct of a later release") {
+    args.struct_size += 8;
+    expect_refused("are the headers newer?");
+  }
   SUBCASE("an unknown flag") {
     args.flags = 4;
     expect_refused("flags");
   }
+}
+
+TEST_CASE_FIXTURE(SmallLaunch, "an older, shorter struct is read no further than its size") {
+  args.struct_size = offsetof(normjit_launch_args, flags);
+  args.flags = 4;
+  args.set(Slot::sum, &memory[72], 8);
+  kernel.launch(args);
+  CHECK(memory[72] == 4);
 }
 
 TEST_CASE_FIXTURE(SmallLaunch, "outputs may interleave, and strides may be negative") {

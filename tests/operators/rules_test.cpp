@@ -140,6 +140,27 @@ TEST_CASE("only rows that are not dense need a workspace") {
   CHECK(workspace_for({192, 64, 16, 2}) == 2 * 3 * 4 * 8 * sizeof(float));
 }
 
+TEST_CASE("older, shorter structs are read no further than their sizes") {
+  const ops::Tensor scale = of(f16, {8});
+  normjit_call call = {};
+  call.struct_size = offsetof(normjit_call, eps);
+  call.inputs[0] = &kX;
+  call.inputs[1] = &scale;
+  const double bad_eps = std::numeric_limits<double>::infinity();
+  call.eps = &bad_eps;
+  ops::Outputs outputs;
+  REQUIRE(normjit_call_outputs(&call, outputs.data()) == NORMJIT_OK);
+
+  const std::string name = target().name();
+  normjit_run_options options = {};
+  options.struct_size = offsetof(normjit_run_options, threads);
+  options.target = name.c_str();
+  options.threads = -1;
+  size_t size = 1;
+  CHECK(normjit_call_workspace_size(&call, outputs.data(), &options, &size) == NORMJIT_OK);
+  CHECK(size == 0);
+}
+
 TEST_CASE("a malformed call is refused") {
   const auto refuses_call = [](const normjit_call* call, const std::string& message) {
     ops::Outputs outputs;
