@@ -25,6 +25,8 @@ struct Quant {
   QuantScale scale = QuantScale::row;
   int64_t group = 128;
   bool keep_y = false;
+
+  bool operator==(const Quant&) const = default;
 };
 
 struct Gradients {
@@ -33,6 +35,8 @@ struct Gradients {
   bool bias = false;
 
   bool any() const { return x || weight || bias; }
+
+  bool operator==(const Gradients&) const = default;
 };
 
 inline constexpr int64_t kMaxHidden = int64_t{1} << 24;
@@ -57,6 +61,8 @@ struct Op {
   Stats stats = Stats::none;
   std::optional<Quant> quant = {};
   Gradients backward = {};
+
+  bool operator==(const Op&) const = default;
 };
 
 // Reads and validates a description.

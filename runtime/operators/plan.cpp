@@ -1,8 +1,7 @@
 #include "runtime/operators/plan.h"
 
-#include <map>
 #include <memory>
-#include <tuple>
+#include <unordered_map>
 
 #include "runtime/core/error.h"
 #include "runtime/devices/cuda/context.h"
@@ -11,19 +10,34 @@
 namespace nj::operators {
 namespace {
 
-// The options that the operators' rules set, except eps, which is a kernel argument; and the place.
-auto key_of(const Op& op, const Target& target) {
-  const int device = target.family == Family::cuda ? cuda::current_device() : 0;
-  return std::tuple(op.hidden, op.norm, op.dtype, op.weight, op.bias, op.residual, op.stats,
-                    op.backward.x, op.backward.weight, op.backward.bias, op.rounding,
-                    op.weight_offset, op.n_dtype, op.dtypes, target.family, target.arch, device);
+// All that decides which kernel a call gets.
+struct KernelKey {
+  Op op;  // With an eps of zero, since that is a kernel argument.
+  Target target;
+  int device;
+
+  bool operator==(const KernelKey&) const = default;
+};
+
+// A process has only a few kernels of each width and type.
+struct KernelKeyHash {
+  size_t operator()(const KernelKey& key) const {
+    return (static_cast<size_t>(key.op.hidden) << 8U) | static_cast<size_t>(key.op.dtype);
+  }
+};
+
+KernelKey key_of(Op op, const Target& target) {
+  op.eps = 0;
+  return {.op = op,
+          .target = target,
+          .device = target.family == Family::cuda ? cuda::current_device() : 0};
 }
 
 // The context remembers kernels too, but finds them by hashing JSON under a lock, which takes
 // longer than a small launch.
 const normjit_kernel& kernel_for(const Op& op, const Target& target) {
   using Handle = std::unique_ptr<normjit_kernel>;
-  thread_local std::map<decltype(key_of(op, target)), Handle> kernels;
+  thread_local std::unordered_map<KernelKey, Handle, KernelKeyHash> kernels;
   Handle& kernel = kernels[key_of(op, target)];
   if (kernel == nullptr) {
     const Json options = Json::Object{{"target", target.name()}};
