@@ -33,7 +33,7 @@ std::string_view name_of(DType dtype) {
   return kNames.at(static_cast<size_t>(dtype));
 }
 
-DType parse_dtype(std::string_view text, std::string_view what) {
+DType parse_dtype(std::string_view text, std::string_view what, bool (*is_listed)(DType)) {
   constexpr std::string_view kTorchPrefix = "torch.";
   std::string name = to_lower(text);
   if (name.starts_with(kTorchPrefix)) {
@@ -47,7 +47,13 @@ DType parse_dtype(std::string_view text, std::string_view what) {
       return spelling.dtype;
     }
   }
-  reject("{} must be one of {}, not {}", what, join(kNames), quote(text));
+  std::vector<std::string_view> listed;
+  for (size_t index = 0; index < kNames.size(); ++index) {
+    if (is_listed == nullptr || is_listed(static_cast<DType>(index))) {
+      listed.push_back(kNames.at(index));
+    }
+  }
+  reject("{} must be one of {}, not {}", what, join(listed), quote(text));
 }
 
 }  // namespace nj

@@ -11,8 +11,9 @@ enum class DType : uint8_t { f16, bf16, f32, f64, c64, c128, f8e4m3, f8e5m2, i8 
 
 std::string_view name_of(DType dtype);
 
-// Takes the usual spellings too: "bfloat16", "FP16", "half", "torch.float32".
-DType parse_dtype(std::string_view text, std::string_view what);
+// Takes the usual spellings too: "bfloat16", "FP16", "half", "torch.float32". The error for an
+// unknown name lists the types that `is_listed` picks.
+DType parse_dtype(std::string_view text, std::string_view what, bool (*is_listed)(DType) = nullptr);
 
 constexpr bool is_complex(DType dtype) {
   return dtype == DType::c64 || dtype == DType::c128;

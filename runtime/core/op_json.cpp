@@ -66,7 +66,7 @@ Json write_value(Value value, Names choices) {
 }
 
 DType read_dtype(const Json& json, std::string_view what) {
-  return parse_dtype(json.as_string(what), what);
+  return parse_dtype(json.as_string(what), what, [](DType dtype) { return !is_quantized(dtype); });
 }
 
 void read_dtypes(const Json& json, Op& op) {
@@ -101,7 +101,7 @@ Quant read_quant(const Json& json) {
     reject("quant needs a dtype (f8e4m3, f8e5m2 or i8) and a scale (static, row or group)");
   }
   Quant quant;
-  quant.dtype = read_dtype(json.at("dtype"), "quant.dtype");
+  quant.dtype = parse_dtype(json.at("dtype").as_string("quant.dtype"), "quant.dtype", is_quantized);
   read_value(json.at("scale"), "quant.scale", kScales, quant.scale);
   if (const Json* group = json.find("group")) {
     quant.group = group->as_integer("quant.group", 1, kMaxHidden);

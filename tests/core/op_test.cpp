@@ -126,6 +126,9 @@ TEST_CASE("a bad description is refused with its cause") {
   expect_rejected(R"({"norm": "batch", "hidden": 1, "dtype": "f32"})", "one of rms, layer, l2");
   expect_rejected(R"({"norm": "rms", "hidden": 1, "dtype": "f128"})", "\"f128\"");
   expect_rejected(R"({"norm": "rms", "hidden": 1, "dtype": "i8"})", "use quant");
+  expect_rejected(R"({"norm": "rms", "hidden": 1, "dtype": "f8"})", "f64, c64, c128, not");
+  expect_rejected(rms_with(R"("quant": {"dtype": "f8", "scale": "row"})"),
+                  "one of f8e4m3, f8e5m2, i8, not");
   expect_rejected(R"({"norm": "layer", "hidden": 1, "dtype": "c64"})", "complex");
   for (const char* hidden : {"0", "16777217", "1.5", "\"4096\"", "1e300", "NaN"}) {
     expect_rejected(fmt::format(R"({{"norm": "rms", "hidden": {}, "dtype": "f32"}})", hidden),
