@@ -1,39 +1,22 @@
-// The shared suite's random ops are mostly outside 310P's limits, and rarely have more rows than
-// cores. These are fitted to each chip, with random budgets, row counts and layouts.
+// The shared suite's random ops rarely have more rows than cores. These come with random budgets,
+// row counts and layouts.
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "runtime/core/numeric.h"
 #include "tests/ascend/rig.h"
-#include "tests/support/random_op.h"
+#include "tests/support/target.h"
 
 namespace nj::testing {
 namespace {
-
-Op random_forward_op(std::mt19937_64& engine, const std::string& chip) {
-  Op op = random_op(engine);
-  while (op.backward.any() || op.dtype == DType::f64) {
-    op = random_op(engine);
-  }
-  if (op.quant) {
-    op.quant->dtype = DType::i8;
-  }
-  if (chip == "310p") {
-    op.hidden = ceil_div(op.hidden, int64_t{32}) * 32;
-    op.dtype = op.dtype == DType::bf16 ? DType::f16 : op.dtype;
-    std::ranges::replace(op.dtypes, std::optional(DType::bf16), std::optional(DType::f16));
-  }
-  return op;
-}
 
 TEST_CASE("any op meets the contract under any budget, row count and layout") {
   std::mt19937_64 engine(910);
   const auto below = [&](int64_t limit) { return static_cast<int64_t>(engine() % limit); };
   for (const std::string& chip : kChips) {
     for (uint64_t seed = 0; seed < 20; ++seed) {
-      const Op op = random_forward_op(engine, chip);
+      const Op op = random_op_for({.family = Family::ascend, .arch = chip}, engine);
       Setup setup{.chip = chip, .op = to_json(op).dump(), .data = {.seed = seed}};
       setup.placement.inner = 1 + below(6);
       setup.rows = setup.placement.inner * (1 + below(std::min<int64_t>(100'000 / op.hidden, 300)));

@@ -2,7 +2,6 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
-#include "tests/support/random_op.h"
 #include "tests/support/target.h"
 
 namespace nj::testing {
@@ -101,7 +100,7 @@ TEST_CASE("any mix of options meets the contract") {
   std::mt19937_64 engine(2026);
   const uint64_t count = target().family == Family::cpu ? 300 : 40;
   for (uint64_t seed = 0; seed < count; ++seed) {
-    const Op op = random_op(engine);
+    const Op op = random_op_for(target(), engine);
     check_op(op, rows_for(op), {.seed = seed});
   }
 }

@@ -9,6 +9,7 @@
 #include "runtime/core/numeric.h"
 #include "runtime/core/text.h"
 #include "runtime/devices/device.h"
+#include "tests/support/random_op.h"
 
 namespace nj::testing {
 namespace {
@@ -31,11 +32,11 @@ const normjit::Context& context() {
 }
 
 // What docs/ascend.md promises. The other targets compute every op.
-bool is_within_limits(const Op& op) {
-  if (target().family != Family::ascend) {
+bool is_within_limits(const Op& op, const Target& limited) {
+  if (limited.family != Family::ascend) {
     return true;
   }
-  const bool is_310p = target().arch == "310p";
+  const bool is_310p = limited.arch == "310p";
   const auto has_type = [&](DType dtype) {
     return dtype == DType::f16 || dtype == DType::f32 || dtype == DType::i8 ||
            (!is_310p && dtype == DType::bf16);
@@ -45,7 +46,12 @@ bool is_within_limits(const Op& op) {
     const bool is_ragged = is_wide && spec.row_bytes() % 32 != 0;
     return has_type(spec.dtype) && !(is_310p && is_ragged);
   };
-  return !op.backward.any() && std::ranges::all_of(operands_of(op), fits);
+  // These two types are rounded to even where no operand has them.
+  const bool rounds_to_y = op.quant.has_value();
+  const bool rounds_to_sum = op.pre_bias && op.sum_rounding != SumRounding::exact;
+  return !op.backward.any() && std::ranges::all_of(operands_of(op), fits) &&
+         (!rounds_to_y || has_type(dtype_of(op, Operand::y))) &&
+         (!rounds_to_sum || has_type(dtype_of(op, Operand::sum)));
 }
 
 }  // namespace
@@ -72,7 +78,7 @@ normjit::Kernel make_kernel(const Op& op, normjit::KernelOptions options) {
 }
 
 bool supported(const Op& op) {
-  if (is_within_limits(op)) {
+  if (is_within_limits(op, target())) {
     return true;
   }
   INFO(to_json(op).dump());
@@ -84,6 +90,14 @@ bool supported(const Op& op) {
   }
   CHECK(status == NORMJIT_UNSUPPORTED);
   return false;
+}
+
+Op random_op_for(const Target& limited, std::mt19937_64& engine) {
+  Op op = random_op(engine);
+  while (!is_within_limits(op, limited)) {
+    op = random_op(engine);
+  }
+  return op;
 }
 
 Data launch(const normjit::Kernel& kernel, int64_t rows, const Data& inputs,
@@ -98,7 +112,6 @@ Data launch(const Op& op, int64_t rows, const Data& inputs, const Placement& pla
 }
 
 void expect_contract(const Op& op, int64_t rows, const Data& inputs, const Data& outputs) {
-  constexpr int64_t kSampleSize = 10'000;
   const Verdict verdict = check_contract(op, rows, inputs, outputs, kSampleSize);
   CHECK_MESSAGE(verdict.passed(), to_json(op).dump(), ", ", rows, " rows: ", verdict.failure);
 }
@@ -112,9 +125,7 @@ void check_op(const Op& op, int64_t rows, const DataOptions& data, const Placeme
 }
 
 int64_t rows_for(const Op& op, int64_t elements) {
-  // A launch on a device double costs as much for a narrow row as for one of some dozens.
-  constexpr int64_t kMaxRows = 400;
-  return std::clamp<int64_t>(ceil_div(elements, op.hidden), 3, kMaxRows);
+  return std::max<int64_t>(ceil_div(elements, op.hidden), 3);
 }
 
 bool same_bits(std::span<const double> a, std::span<const double> b) {

@@ -3,6 +3,7 @@
 // NORMJIT_TEST_TARGET names the target (by default, cpu), and NORMJIT_TEST_TOOLCHAIN the toolchain.
 #pragma once
 
+#include <random>
 #include <string>
 #include <string_view>
 
@@ -11,6 +12,9 @@
 #include "tools/harness/placed_launch.h"
 
 namespace nj::testing {
+
+// Stricter than the contract, which takes its 99.5% over ten times as many elements.
+inline constexpr int64_t kSampleSize = 10'000;
 
 // Resolved.
 const Target& target();
@@ -26,12 +30,14 @@ normjit::Kernel make_kernel(const Op& op, normjit::KernelOptions options = {});
 // refused as unsupported.
 bool supported(const Op& op);
 
+// A random op that is within the documented limits of a resolved target.
+Op random_op_for(const Target& limited, std::mt19937_64& engine);
+
 Data launch(const normjit::Kernel& kernel, int64_t rows, const Data& inputs,
             const Placement& placement = {});
 Data launch(const Op& op, int64_t rows, const Data& inputs, const Placement& placement = {});
 
-// Fails the test if the outputs break the contract. It is stricter than the contract in that it
-// wants 99.5% to match out of 10,000 elements already.
+// Fails the test if the outputs break the contract, with kSampleSize as its sample size.
 void expect_contract(const Op& op, int64_t rows, const Data& inputs, const Data& outputs);
 
 // Launches a supported op on random data, and expects the contract to hold.
@@ -39,7 +45,7 @@ void check_op(const Op& op, int64_t rows, const DataOptions& data = {},
               const Placement& placement = {});
 
 // The rows of the op that hold at least `elements` elements, and no fewer than three.
-int64_t rows_for(const Op& op, int64_t elements = 10'000);
+int64_t rows_for(const Op& op, int64_t elements = kSampleSize);
 
 // Equality of every bit, except that any NaN equals any other.
 bool same_bits(std::span<const double> a, std::span<const double> b);
