@@ -38,10 +38,12 @@ Builder::Builder(int64_t width, DType arithmetic, std::vector<OperandSpec> opera
   program_.operands = std::move(operands);
 }
 
+double Builder::rounded(double value) const {
+  return program_.arithmetic == DType::f32 ? static_cast<float>(value) : value;
+}
+
 Value Builder::constant(double value) {
-  const bool is_single = program_.arithmetic == DType::f32;
-  return intern(
-      {.kind = Kind::constant, .constant = is_single ? static_cast<float>(value) : value});
+  return intern({.kind = Kind::constant, .constant = rounded(value)});
 }
 
 Value Builder::load(Operand operand, int part) {

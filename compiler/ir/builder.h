@@ -16,6 +16,9 @@ class Builder {
  public:
   Builder(int64_t width, DType arithmetic, std::vector<OperandSpec> operands);
 
+  // The nearest number of the arithmetic type, which is what constant() takes.
+  double rounded(double value) const;
+
   Value constant(double value);
   Value epsilon() { return emit(Kind::epsilon, {}); }
   Value load(Operand operand, int part = 0);

@@ -45,8 +45,8 @@ enum class Kind : uint8_t {
   sum,        // Over the row: of a, or of a * b if there are two arguments.
   max_abs,    // The largest |a| of the row or, if the shape is `group`, of the group; NaN if any.
   moments,    // The mean and variance of the row. Only the next three nodes use it.
-  mean_high,  // The mean is high + low, so that (a - high) - low keeps its digits when the
-  mean_low,   // mean is far larger than the spread.
+  mean_high,  // The mean is high + low, and |low| is at most about the standard deviation. So
+  mean_low,   // a - high keeps its digits when the mean is far larger than the spread.
   variance,   // Divided by the width.
 
   store,       // Rounds to the operand's type, saturating if that is quantized (NaN gives int8 0).

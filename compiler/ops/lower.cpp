@@ -23,7 +23,10 @@ ir::Value effective_weight(const Op& op, ir::Builder& b) {
   if (op.offset_rounding == OffsetRounding::stored) {
     return b.round(shifted, dtype_of(op, Operand::weight));
   }
-  return shifted;
+  // Where the weight all but cancels the offset, the digits that the constant lost are what is
+  // left.
+  const double lost = op.weight_offset - b.rounded(op.weight_offset);
+  return b.rounded(lost) == 0 ? shifted : b.add(shifted, b.constant(lost));
 }
 
 }  // namespace nj::ops

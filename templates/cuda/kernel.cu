@@ -123,6 +123,11 @@ DEVICE real sum_lanes(real a) {
   if constexpr (kLanes == 1) return a;
   else return sum_lanes<kLanes / 2>(a + __shfl_xor_sync(~0u, a, kLanes / 2));
 }
+{{#moments}}
+
+template <int kLanes>
+DEVICE real first_lane(real a) { return __shfl_sync(~0u, a, 0, kLanes); }
+{{/moments}}
 {{#max_abs}}
 
 template <int kLanes>

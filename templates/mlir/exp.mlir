@@ -1,5 +1,5 @@
-// exp(x) = 2^n * exp(r), where n is whole and |r| <= ln(2) / 2. Results near the ends of the type's
-// range are pushed to infinity, or held at a tiny normal number.
+// exp(x) = 2^(n - 1) * 2 exp(r), where n is whole and |r| <= ln(2) / 2. Unlike 2^n, the first factor
+// is finite wherever the result is. Results too small to be normal are held at a tiny normal number.
 llvm.func internal @{{name}}(%x: {{floats}}) -> {{floats}} attributes {always_inline} {
   %lowest = arith.constant dense<{{lowest}}> : {{floats}}
   %highest = arith.constant dense<{{highest}}> : {{floats}}
@@ -8,7 +8,7 @@ llvm.func internal @{{name}}(%x: {{floats}}) -> {{floats}} attributes {always_in
   %too_high = arith.cmpf ogt, %raised, %highest : {{floats}}
   %clamped = arith.select %too_high, %highest, %raised : {{flags}}, {{floats}}
 
-  // Adding the shifter rounds to a whole number, and leaves the biased n in the lowest bits.
+  // Adding the shifter rounds to a whole number, and leaves the biased n - 1 in the lowest bits.
   %log2_e = arith.constant dense<{{log2_e}}> : {{floats}}
   %shifter = arith.constant dense<{{shifter}}> : {{floats}}
   %mantissa_bits = arith.constant dense<{{mantissa_bits}}> : {{integers}}

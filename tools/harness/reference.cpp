@@ -47,9 +47,11 @@ class RowFormula {
     if (!op_.weight) {
       return 1;
     }
-    const double shifted =
-        in_arithmetic(input(Operand::weight, column) + in_arithmetic(op_.weight_offset));
-    return op_.offset_rounding == OffsetRounding::stored ? as(Operand::weight, shifted) : shifted;
+    const double weight = input(Operand::weight, column);
+    if (op_.offset_rounding == OffsetRounding::stored) {
+      return as(Operand::weight, in_arithmetic(weight + in_arithmetic(op_.weight_offset)));
+    }
+    return weight + op_.weight_offset;
   }
 
   // x_scale * x + pre_bias + residual, before the sum is rounded to its type.
@@ -67,9 +69,10 @@ class RowFormula {
   Centered with_true_statistics() const {
     Centered row{.values = normalized_input()};
     if (op_.norm == Norm::layer) {
-      // Twice, since the first mean's own rounding is not small beside the spread of some rows.
-      row.mean = subtract_mean(row.values);
-      row.mean += subtract_mean(row.values);
+      // A mean's own rounding is not small beside the spread of a nearly constant row.
+      for (int pass = 0; pass < 3; ++pass) {
+        row.mean += subtract_mean(row.values);
+      }
     }
     Wide squares = 0;
     for (const Wide value : row.values) {

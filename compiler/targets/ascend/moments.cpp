@@ -11,6 +11,9 @@ using ir::Kind;
 using ir::Shape;
 using ir::Value;
 
+// Leaves room for the roundings of a sum of the largest numbers.
+constexpr double kJustUnderOne = 1 - 0x1p-20;
+
 Value append(ir::Program& program, ir::Node node) {
   program.nodes.push_back(std::move(node));
   return program.size() - 1;
@@ -21,15 +24,22 @@ std::map<Kind, Value> append_moments(ir::Program& program, Value row) {
   const auto per_row = [&](Kind kind, std::vector<Value> args) {
     return append(program, {.kind = kind, .shape = Shape::row, .args = std::move(args)});
   };
-  const Value width = append(program, {.constant = static_cast<double>(program.width)});
-  const Value zero = append(program, {.constant = 0});
+  const auto per_element = [&](Kind kind, std::vector<Value> args) {
+    return append(program, {.kind = kind, .shape = Shape::element, .args = std::move(args)});
+  };
+  const auto constant = [&](double value) { return append(program, {.constant = value}); };
+  const Value width = constant(static_cast<double>(program.width));
+  const Value zero = constant(0);
   const auto mean_of = [&](std::vector<Value> factors) {
     return per_row(Kind::div, {per_row(Kind::sum, std::move(factors)), width});
   };
 
-  const Value high = mean_of({row});
-  const Value deviation =
-      append(program, {.kind = Kind::sub, .shape = Shape::element, .args = {row, high}});
+  // The first sum is of shares, which cannot overflow. Its own roundings may outweigh the spread of
+  // a nearly constant row, so a second one finds the number that is nearest to the mean.
+  const auto share = static_cast<float>(kJustUnderOne / static_cast<double>(program.width));
+  const Value rough = per_row(Kind::sum, {per_element(Kind::mul, {row, constant(share)})});
+  const Value high = per_row(Kind::add, {rough, mean_of({per_element(Kind::sub, {row, rough})})});
+  const Value deviation = per_element(Kind::sub, {row, high});
   const Value low = mean_of({deviation});
   const Value spread =
       per_row(Kind::sub, {mean_of({deviation, deviation}), per_row(Kind::mul, {low, low})});

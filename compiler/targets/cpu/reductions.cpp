@@ -203,6 +203,13 @@ std::vector<Total> totals_of(const ir::Program& program, const ir::Sweep& sweep)
   return totals;
 }
 
+// A sweep that has run takes what it staged, where it would compute that again.
+ir::Sweep repeated(ir::Sweep sweep) {
+  sweep.restored.insert(sweep.restored.end(), sweep.saved.begin(), sweep.saved.end());
+  sweep.saved.clear();
+  return sweep;
+}
+
 }  // namespace
 
 std::vector<mlir_text::Type> total_types(const Emission& emission, const ir::Sweep& sweep) {
@@ -222,13 +229,18 @@ Vals sum_row(Emission& emission, const Row& row, const ir::Sweep& sweep,
   return Pass(emission, row, sweep, totals_of(emission.program, sweep), companion).write();
 }
 
-Vals sum_row_around(Emission& emission, const Row& row, ir::Sweep sweep, ir::Value value,
+Vals sum_row_around(Emission& emission, const Row& row, const ir::Sweep& sweep, ir::Value value,
                     const Val& shift) {
-  sweep.restored.insert(sweep.restored.end(), sweep.saved.begin(), sweep.saved.end());
-  sweep.saved.clear();
+  const ir::Sweep again = repeated(sweep);
   const std::vector<Total> totals = {{.a = value, .shift = &shift},
                                      {.a = value, .b = value, .shift = &shift}};
-  return Pass(emission, row, sweep, totals, {}).write();
+  return Pass(emission, row, again, totals, {}).write();
+}
+
+Val first_element(Emission& emission, const Row& row, const ir::Sweep& sweep, ir::Value value) {
+  const ir::Sweep again = repeated(sweep);
+  Block block(emission, row, again, emission.writer.index(0), 1);
+  return emission.writer.slice(block.value(value, 0), 0, 1);
 }
 
 Val fold_totals(mlir_text::Writer& writer, const Val& totals, int64_t rows) {

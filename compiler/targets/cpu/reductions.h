@@ -22,8 +22,11 @@ Vals sum_row(Emission& emission, const Row& row, const ir::Sweep& sweep,
              const Companion& companion = {});
 
 // Goes over the row again after `sweep`, and returns the totals of `value - shift` and its square.
-Vals sum_row_around(Emission& emission, const Row& row, ir::Sweep sweep, ir::Value value,
+Vals sum_row_around(Emission& emission, const Row& row, const ir::Sweep& sweep, ir::Value value,
                     const Val& shift);
+
+// After `sweep`, what `value` is at column 0.
+Val first_element(Emission& emission, const Row& row, const ir::Sweep& sweep, ir::Value value);
 
 // Folds the totals of `rows` rows, which lie end to end, into a lane for each.
 Val fold_totals(mlir_text::Writer& writer, const Val& totals, int64_t rows);

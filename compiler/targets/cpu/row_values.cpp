@@ -15,6 +15,10 @@ namespace {
 
 using ir::Kind;
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// One further pass mends most rows, and two a nearly constant one. Rows with a NaN never settle.
+constexpr int64_t kMostFurtherPasses = 3;
+
 bool is_moment(const ir::Node& node) {
   return node.kind == Kind::mean_high || node.kind == Kind::mean_low || node.kind == Kind::variance;
 }
@@ -38,6 +42,13 @@ Spread spread_of(Emission& emission, const Val& sum, const Val& squares) {
   return {.mean = mean,
           .mean_squared = mean_squared,
           .variance = writer.apply("arith.subf", {average(squares), mean_squared})};
+}
+
+// Whether sums were taken too far from their mean to give the variance: it cancels, or overflows.
+Val is_off_center(mlir_text::Writer& writer, const Spread& spread) {
+  const Val infinity = writer.constant(spread.variance.type, kInfinity);
+  const Val cancels = writer.compare("ugt", spread.mean_squared, spread.variance);
+  return writer.apply("arith.ori", {cancels, writer.compare("oeq", spread.variance, infinity)});
 }
 
 }  // namespace
@@ -172,34 +183,53 @@ void RowValues::finish_moments(size_t sweep, ir::Value moments, const Vals& tota
   keep_moment(moments, Kind::mean_low, lanes.first, writer_.constant(spread.mean.type, 0));
   keep_moment(moments, Kind::variance, lanes.first, spread.variance);
 
-  const Val outweighs = writer_.compare("ogt", spread.mean_squared, spread.variance);
-  writer_.when(writer_.any_lane(outweighs), [&] {
+  const Val off_center = is_off_center(writer_, spread);
+  writer_.when(writer_.any_lane(off_center), [&] {
     writer_.comment("A mean outweighs its spread: sum that row again, around it.");
     const Val high = emission_.expressions.convert(spread.mean, program_.arithmetic);
     writer_.loop(lanes.first, lanes.end, 1, [&](const Val& position) {
       const Val lane = writer_.apply("arith.subi", {position, lanes.first});
-      writer_.when(writer_.extract(outweighs, lane), [&] {
-        const Val shift =
+      writer_.when(writer_.extract(off_center, lane), [&] {
+        const Val mean =
             writer_.cast("llvm.bitcast", writer_.extract(high, lane), high.type.with_lanes(1));
-        sum_again(sweep, moments, position, shift, row_at);
+        sum_again(sweep, moments, position, mean, row_at);
       });
     });
   });
 }
 
-void RowValues::sum_again(size_t sweep, ir::Value moments, const Val& position, const Val& shift,
-                          const RowAt& row_at) {
+void RowValues::sum_again(size_t sweep, ir::Value moments, const Val& position,
+                          const Val& rough_mean, const RowAt& row_at) {
   Row row = row_at(position);
   provide(row, position, sweep);
-  const Vals totals =
-      sum_row_around(emission_, row, sweeps_[sweep], program_[moments].args[0], shift);
-  const Spread spread =
-      spread_of(emission_, fold_totals(writer_, totals[0], 1), fold_totals(writer_, totals[1], 1));
-  const Val zero = writer_.constant(spread.variance.type, 0);
-  const Val is_negative = writer_.compare("olt", spread.variance, zero);
-  keep_moment(moments, Kind::mean_low, position, spread.mean);
-  keep_moment(moments, Kind::variance, position,
-              writer_.select(is_negative, zero, spread.variance));
+  const ir::Value value = program_[moments].args[0];
+  // Where the sum has overflowed, any element will do for a start.
+  const Val is_finite = writer_.compare("olt", writer_.apply("math.absf", {rough_mean}),
+                                        writer_.constant(rough_mean.type, kInfinity));
+  const Val start =
+      writer_.select(is_finite, rough_mean, first_element(emission_, row, sweeps_[sweep], value));
+
+  writer_.repeat({start, writer_.index(1)}, [&](const Vals& carried) {
+    const Val& shift = carried[0];
+    const Val& passes = carried[1];
+    const Vals totals = sum_row_around(emission_, row, sweeps_[sweep], value, shift);
+    const Val sum = fold_totals(writer_, totals[0], 1);
+    const Spread spread = spread_of(emission_, sum, fold_totals(writer_, totals[1], 1));
+    const Val zero = writer_.constant(spread.variance.type, 0);
+    const Val is_negative = writer_.compare("olt", spread.variance, zero);
+    keep_moment(moments, Kind::mean_high, position, shift);
+    keep_moment(moments, Kind::mean_low, position, spread.mean);
+    keep_moment(moments, Kind::variance, position,
+                writer_.select(is_negative, zero, spread.variance));
+
+    const Val low = emission_.expressions.convert(spread.mean, program_.arithmetic);
+    const Val has_passes = writer_.compare("slt", passes, writer_.index(kMostFurtherPasses));
+    return mlir_text::Repetition{
+        .again = writer_.apply("arith.andi",
+                               {writer_.any_lane(is_off_center(writer_, spread)), has_passes}),
+        .next = {writer_.apply("arith.addf", {shift, low}),
+                 writer_.apply("arith.addi", {passes, writer_.index(1)})}};
+  });
 }
 
 void RowValues::keep_moment(ir::Value moments, Kind kind, const Val& position, const Val& wide) {

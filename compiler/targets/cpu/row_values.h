@@ -44,7 +44,7 @@ class RowValues {
   void finish_lanes(size_t sweep, const Lanes& lanes, const RowAt& row_at);
   void finish_moments(size_t sweep, ir::Value moments, const Vals& totals, const Lanes& lanes,
                       const RowAt& row_at);
-  void sum_again(size_t sweep, ir::Value moments, const Val& position, const Val& shift,
+  void sum_again(size_t sweep, ir::Value moments, const Val& position, const Val& rough_mean,
                  const RowAt& row_at);
   void keep_moment(ir::Value moments, ir::Kind kind, const Val& position, const Val& wide);
 

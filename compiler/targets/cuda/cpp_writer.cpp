@@ -248,6 +248,10 @@ class CppWriter final : public Writer {
     return call(fmt::format("{}<{}>", name, lanes), real, {real});
   }
 
+  Term first_lane(const Term& real, int64_t lanes) override {
+    return lanes == 1 ? real : call(fmt::format("first_lane<{}>", lanes), real, {real});
+  }
+
   Term part(const Term& pairs, int part) override {
     const int64_t count = pairs.count / 2;
     return call(accessors_.reals(count) + "::part", reals(count), {pairs, index(part)});

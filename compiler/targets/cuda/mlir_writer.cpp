@@ -259,6 +259,14 @@ class MlirWriter final : public Writer {
     return result;
   }
 
+  Term first_lane(const Term& real, int64_t lanes) override {
+    if (lanes == 1) {
+      return real;
+    }
+    const Term own_lane = thread_index() % lanes;
+    return like(real, out_.call("from_lane", {val(real), val(own_lane)}, type_of(real)));
+  }
+
   Term part(const Term& pairs, int part) override {
     std::vector<int64_t> lanes;
     for (int64_t index = part; index < pairs.count; index += 2) {

@@ -74,6 +74,9 @@ class Largest final : public Reduction {
 // Sums of (x - pivot) and of its square, about a pivot that is close to the mean of all that they
 // cover, so that nothing cancels. A warp finds its pivot by shuffles alone. Moving the sums to a
 // better pivot takes no second look at the data, which is why one barrier is enough.
+//
+// Each pivot is found as an offset from a base that lies among the data. A plain sum could
+// overflow, and its roundings would outweigh the spread of a nearly constant row.
 class Moments final : public Reduction {
  public:
   Moments(Writer& writer, int64_t chunk, int64_t lanes, bool has_one_batch)
@@ -91,21 +94,22 @@ class Moments final : public Reduction {
   }
 
   void add_batch(const Batch& batch) override {
+    const Term base = base_of(batch[0]);
     const Term total = fold_batch(batch, Kind::add, [&](const std::vector<Term>& args) {
-      return writer_.fold(Fold::sum, args[0]);
+      return writer_.fold(Fold::sum, args[0] - base);
     });
     const auto [count, warp_count] = count_elements(batch);
     if (has_one_batch_) {
       warp_count_ = warp_count;
-      pivot_ = writer_.let("pivot", rough_quotient(sum_lanes(total, lanes_), warp_count));
+      pivot_ = writer_.let("pivot", base + rough_quotient(sum_lanes(total, lanes_), warp_count));
       add_about(pivot_, batch, {});
       return;
     }
     writer_.assign(warp_count_, writer_.read(warp_count_) + warp_count);
     const Term old_pivot = writer_.let("old_pivot", writer_.read(pivot_));
-    const Term excess = total - (count * old_pivot) + deviations_.value();
+    const Term excess = total + (writer_.read(count_) * (old_pivot - base)) + deviations_.value();
     const Term pivot = writer_.let(
-        "pivot", old_pivot + rough_quotient(sum_lanes(excess, lanes_), writer_.read(warp_count_)));
+        "pivot", base + rough_quotient(sum_lanes(excess, lanes_), writer_.read(warp_count_)));
     add_about(pivot, batch, changes(writer_.read(count_), deviations_.value(), old_pivot - pivot));
     writer_.assign(pivot_, pivot);
     writer_.assign(count_, writer_.read(count_) + count);
@@ -120,8 +124,10 @@ class Moments final : public Reduction {
 
   std::vector<Term> merge(const std::vector<Term>& partial, int64_t lanes) override {
     const Term& count = partial[kCount];
+    const Term base = writer_.let("base", writer_.first_lane(partial[kPivot], lanes));
+    const Term excess = (count * (partial[kPivot] - base)) + partial[kDeviations];
     const Term pivot =
-        writer_.let("pivot", sum_lanes(count * partial[kPivot], lanes) * writer_.real(1 / width()));
+        writer_.let("pivot", base + (sum_lanes(excess, lanes) * writer_.real(1 / width())));
     const Changes moved = changes(count, partial[kDeviations], partial[kPivot] - pivot);
     return {writer_.real(width()), pivot,
             writer_.let("deviations", sum_lanes(partial[kDeviations] + moved.deviations, lanes)),
@@ -152,6 +158,16 @@ class Moments final : public Reduction {
 
   Term sum_lanes(const Term& value, int64_t lanes) const {
     return writer_.fold_lanes(Fold::sum, value, lanes);
+  }
+
+  // The warp's first element of a step. A warp that is past the end of the row stays where it was.
+  Term base_of(const Contribution& step) const {
+    Term own = writer_.first(step.args[0]);
+    if (step.is_in_row.known != 1) {
+      own = writer_.select(step.is_in_row, own,
+                           has_one_batch_ ? writer_.real(0) : writer_.read(pivot_));
+    }
+    return writer_.let("base", writer_.first_lane(own, lanes_));
   }
 
   // The reciprocal is usually a constant. A warp that is past the end of the row has no elements.

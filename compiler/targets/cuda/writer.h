@@ -115,6 +115,8 @@ class Writer {
   // Over each `lanes` neighbouring threads of a warp, all of which must take part and get the
   // result.
   virtual Term fold_lanes(Fold fold, const Term& real, int64_t lanes) = 0;
+  // Likewise, the value in the first of them.
+  virtual Term first_lane(const Term& real, int64_t lanes) = 0;
   // Between the parts of complex numbers and their order in memory.
   virtual Term part(const Term& pairs, int part) = 0;
   virtual Term interleave(const Term& real, const Term& imaginary) = 0;

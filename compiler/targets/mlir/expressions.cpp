@@ -43,14 +43,14 @@ std::string_view integer_like(std::string_view float_element) {
   return float_element == "f64" ? "i64" : "i32";
 }
 
-// The Taylor coefficients of exp after the highest, for Horner's rule.
+// The Taylor coefficients of 2 * exp after the highest, for Horner's rule.
 Json::Array exp_terms(int degree, std::string_view element) {
   Json::Array terms;
   for (int power = degree - 1; power >= 0; --power) {
     terms.emplace_back(
         Json::Object{{"power", power},
                      {"previous", power + 1},
-                     {"coefficient", float_literal(1 / std::tgamma(power + 1), element)}});
+                     {"coefficient", float_literal(2 / std::tgamma(power + 1), element)}});
   }
   return terms;
 }
@@ -200,15 +200,15 @@ Val Expressions::exp(const Val& value) {
   constexpr double kLn2Low = 1.4286068203094172e-06;
   const Json values =
       Json::Object{{"lowest", float_literal((2 - bias) * std::numbers::ln2, element)},
-                   {"highest", float_literal((bias + 1) * std::numbers::ln2, element)},
+                   {"highest", float_literal((bias + 1.25) * std::numbers::ln2, element)},
                    {"log2_e", float_literal(std::numbers::log2e, element)},
                    {"minus_ln2_high", float_literal(-kLn2High, element)},
                    {"minus_ln2_low", float_literal(-kLn2Low, element)},
-                   {"shifter", float_literal(std::ldexp(1.5, mantissa_bits) + bias, element)},
+                   {"shifter", float_literal(std::ldexp(1.5, mantissa_bits) + bias - 1, element)},
                    {"mantissa_bits", mantissa_bits},
                    {"three_to_one", fmt::format("({0}, {0}, {0}) -> {0}", value.type.text())},
                    {"degree", degree},
-                   {"highest_coefficient", float_literal(1 / std::tgamma(degree + 1), element)},
+                   {"highest_coefficient", float_literal(2 / std::tgamma(degree + 1), element)},
                    {"terms", exp_terms(degree, element)}};
   return call("exp", embedded::templates_mlir_exp_mlir, value, element, values);
 }

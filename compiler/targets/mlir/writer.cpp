@@ -221,6 +221,30 @@ void Writer::loop(const Val& begin, const Val& end, int64_t step,
   });
 }
 
+void Writer::repeat(const Vals& initial,
+                    const std::function<Repetition(const Vals& carried)>& body) {
+  Vals carried;
+  Vals passed_on;
+  std::vector<std::string> bindings;
+  std::vector<std::string> parameters;
+  for (const Val& value : initial) {
+    carried.push_back(fresh(value.type));
+    passed_on.push_back(fresh(value.type));
+    bindings.push_back(fmt::format("{} = {}", carried.back().name, value.name));
+    parameters.push_back(fmt::format("{}: {}", passed_on.back().name, value.type.text()));
+  }
+  const std::string types = types_of(initial);
+  open(initial, fmt::format("scf.while ({0}) : ({1}) -> ({1}) {{", join(bindings), types));
+  indented([&] {
+    const Repetition turn = body(carried);
+    line(fmt::format("scf.condition({}) {} : {}", turn.again.name, names_of(turn.next), types));
+  });
+  line("} do {");
+  line(fmt::format("^bb0({}):", join(parameters)));
+  indented([&] { line(fmt::format("scf.yield {} : {}", names_of(passed_on), types)); });
+  line("}");
+}
+
 void Writer::indented(const std::function<void()>& body) {
   ++depth_;
   body();

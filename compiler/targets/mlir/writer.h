@@ -42,6 +42,12 @@ inline Val named_pointer(std::string name) {
 // A floating-point attribute that reads back exactly, for an element type of f32 or f64.
 std::string float_literal(double value, std::string_view element);
 
+// How one turn of Writer::repeat() ends.
+struct Repetition {
+  Val again;
+  Vals next;
+};
+
 class Writer {
  public:
   // Returns the text written since the last call. Names stay unique across calls.
@@ -91,6 +97,9 @@ class Writer {
             const LoopBody& body);
   void loop(const Val& begin, const Val& end, int64_t step,
             const std::function<void(const Val& position)>& body);
+
+  // An scf.while that runs `body` once, and again for as long as it asks for that.
+  void repeat(const Vals& initial, const std::function<Repetition(const Vals& carried)>& body);
 
   // An scf.if, with and without an else.
   void choose(const Val& condition, const std::function<void()>& if_true,
