@@ -3,14 +3,17 @@
 
 #include <concepts>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 namespace nj {
 
+// Copies share their strings, arrays and objects, so a copy of any value is cheap.
 class Json {
  public:
   using Array = std::vector<Json>;
@@ -20,8 +23,8 @@ class Json {
 
   // NOLINTBEGIN(google-explicit-constructor): values convert implicitly, to read like literals.
   Json() = default;
-  Json(bool value) : type_(Type::boolean), number_(value ? 1 : 0) {}
-  Json(double value) : type_(Type::number), number_(value) {}
+  Json(bool value) : value_(value) {}
+  Json(double value) : value_(value) {}
   template <std::integral Integer>
   Json(Integer value) : Json(static_cast<double>(value)) {}
   Json(std::string value);
@@ -43,14 +46,15 @@ class Json {
   static Json parse(std::string_view text, std::string_view what);
 
   std::string dump() const;
+  // For people to read: it escapes all that printable() does.
   std::string dump_indented() const;
 
-  bool is_null() const { return type_ == Type::null; }
-  bool is_bool() const { return type_ == Type::boolean; }
-  bool is_number() const { return type_ == Type::number; }
-  bool is_string() const { return type_ == Type::string; }
-  bool is_array() const { return type_ == Type::array; }
-  bool is_object() const { return type_ == Type::object; }
+  bool is_null() const { return std::holds_alternative<std::monostate>(value_); }
+  bool is_bool() const { return std::holds_alternative<bool>(value_); }
+  bool is_number() const { return std::holds_alternative<double>(value_); }
+  bool is_string() const { return std::holds_alternative<Shared<std::string>>(value_); }
+  bool is_array() const { return std::holds_alternative<Shared<Array>>(value_); }
+  bool is_object() const { return std::holds_alternative<Shared<Object>>(value_); }
 
   // Each rejects a value of another type, with a message that calls the value `what`.
   bool as_bool(std::string_view what) const;
@@ -63,28 +67,27 @@ class Json {
   // The position of this string among `choices`, ignoring case.
   size_t as_choice(std::string_view what, std::span<const std::string_view> choices) const;
 
-  // Rejects anything but an object whose keys are all `known`, and suggests the nearest of them.
+  // Rejects anything but an object whose keys are all `known`, and suggests one that is near.
   void check_keys(std::string_view what, std::span<const std::string_view> known) const;
 
   // A member, or a null pointer if it is absent or null.
   const Json* find(std::string_view key) const;
   // A member that must be there.
   const Json& at(std::string_view key) const;
-  // Adds or replaces a member. A null value becomes an object first.
+  // Adds or replaces a member. A null value becomes an object first. Pointers and references to
+  // this object's members end here.
   void set(std::string_view key, Json value);
 
   bool operator==(const Json& other) const;
 
  private:
-  enum class Type : uint8_t { null, boolean, number, string, array, object };
+  template <typename Content>
+  using Shared = std::shared_ptr<const Content>;
 
   void expect(bool holds, std::string_view what, std::string_view expected) const;
 
-  Type type_ = Type::null;
-  double number_ = 0;
-  std::string string_;
-  Array array_;
-  Object object_;
+  std::variant<std::monostate, bool, double, Shared<std::string>, Shared<Array>, Shared<Object>>
+      value_;
 };
 
 }  // namespace nj

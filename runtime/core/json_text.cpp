@@ -172,7 +172,7 @@ std::string Json::dump_indented() const {
   rapidjson::PrettyWriter<rapidjson::StringBuffer> writer(buffer);
   writer.SetIndent(' ', 2);
   write(*this, writer);
-  return {buffer.GetString(), buffer.GetSize()};
+  return printable_lines({buffer.GetString(), buffer.GetSize()});
 }
 
 }  // namespace nj

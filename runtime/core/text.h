@@ -37,10 +37,17 @@ bool parse_number(const std::string& text, Number& number) {
 
 std::string to_lower(std::string_view text);
 
-// Users' text in quotes, shortened and with control characters replaced, to show in a message.
+// Text that a terminal only shows, on one line. Control characters, those that reorder a line and
+// bytes that are not UTF-8 become JSON's escapes. A second call changes nothing.
+std::string printable(std::string_view text);
+
+// The same, but line feeds stay.
+std::string printable_lines(std::string_view text);
+
+// Users' text in quotes, shortened and printable, to show in a message.
 std::string quote(std::string_view text);
 
-// The candidate that is fewest edits away from `word`.
+// The candidate that `word` may be a slip for; empty if none is near.
 std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates);
 
 // An environment variable; empty if it is not set.
