@@ -1,5 +1,6 @@
 #include "runtime/model/families.h"
 
+#include <algorithm>
 #include <array>
 
 #include "embedded/runtime/model/families.json.h"
@@ -8,8 +9,6 @@
 
 namespace nj::model {
 namespace {
-
-constexpr int kMaxLikeDepth = 16;
 
 constexpr auto kFamilyKeys = std::to_array<std::string_view>(
     {"like", "prefix", "defaults", "nullable", "op", "fused", "norms", "more_norms", "parts"});
@@ -35,20 +34,22 @@ Json object_at(const Json& object, std::string_view key) {
   return value_or(object, key, Json::Object()).as_object(key);
 }
 
-void append_strings(const Json& object, std::string_view key, std::vector<std::string>& strings) {
+std::vector<std::string> strings_at(const Json& object, std::string_view key) {
+  const std::string what = fmt::format("each item of {}", key);
+  std::vector<std::string> strings;
   for (const Json& item : list_at(object, key)) {
-    strings.push_back(item.as_string(fmt::format("each item of {}", key)));
+    strings.push_back(item.as_string(what));
   }
+  return strings;
 }
 
 Rule read_rule(const Json& json) {
   json.check_keys("an item of norms", kRuleKeys);
-  Rule rule{.sites = {},
+  Rule rule{.sites = strings_at(json, "sites"),
             .when = value_or(json, "when", true),
             .add = value_or(json, "add", false),
             .op = object_at(json, "op"),
             .fused = object_at(json, "fused")};
-  append_strings(json, "sites", rule.sites);
   if (rule.sites.empty()) {
     reject("each item of norms needs sites, the paths of its modules");
   }
@@ -68,11 +69,18 @@ Part read_part(const Json& json) {
 // Changes `family` as a table's entry says.
 void apply_entry(const Json& entry, Family& family) {
   entry.check_keys("its entry", kFamilyKeys);
-  family.prefix = value_or(entry, "prefix", family.prefix).as_string("prefix");
-  family.defaults = merged(family.defaults, object_at(entry, "defaults"));
+  if (const Json* prefix = entry.find("prefix")) {
+    family.prefix = prefix->as_string("prefix");
+  }
+  const Json defaults = object_at(entry, "defaults");
+  for (const auto& [key, value] : defaults.as_object("defaults")) {
+    family.defaults[key] = value;
+  }
   family.op = merged(family.op, object_at(entry, "op"));
   family.fused = merged(family.fused, object_at(entry, "fused"));
-  append_strings(entry, "nullable", family.nullable);
+  for (const std::string& key : strings_at(entry, "nullable")) {
+    family.nullable.insert(key);
+  }
   if (entry.find("norms") != nullptr) {
     family.rules.clear();
   }
@@ -92,7 +100,23 @@ void apply_entry(const Json& entry, Family& family) {
   }
 }
 
+// The lower-case letters and digits of a name.
+std::string spelling_of(std::string_view name) {
+  std::string spelling = to_lower(name);
+  std::erase_if(spelling, [](char letter) {
+    return (letter < 'a' || letter > 'z') && (letter < '0' || letter > '9');
+  });
+  return spelling;
+}
+
 [[noreturn]] void refuse_unknown(std::string_view name) {
+  // No other likeness is a hint: gemma and gemma2 have different norms.
+  const std::string spelling = spelling_of(name);
+  for (const auto& [known, entry] : built_in().as_object("")) {
+    if (spelling_of(known) == spelling) {
+      reject("unknown model family {}; did you mean \"{}\"?", quote(name), known);
+    }
+  }
   reject(
       "unknown model family {0}. To add it, describe its norms in a JSON file, and pass that with "
       "--families (the option \"families\" in the APIs). If its code has the norms of Llama, the "
@@ -100,41 +124,73 @@ void apply_entry(const Json& entry, Family& family) {
       quote(name));
 }
 
-Family resolve(std::string_view name, const Json& own, int depth) {
-  const Json* own_entry = own.find(name);
-  const Json* entry = own_entry == nullptr ? built_in().find(name) : own_entry;
-  if (entry == nullptr) {
-    refuse_unknown(name);
-  }
-  if (depth == kMaxLikeDepth) {
-    reject("families are like each other in a circle, through {}", quote(name));
-  }
-  Family family;
-  if (const Json* like = entry->find("like")) {
+struct Entry {
+  std::string_view name;
+  const Json* json;
+};
+
+// The entry of `name` and those that it is like, with the one that is like no other first.
+std::vector<Entry> find_lineage(std::string_view name, Json own, Budget& budget) {
+  std::vector<Entry> lineage;
+  std::set<const Json*> seen;
+  while (true) {
+    budget.search(own, name);
+    const Json* own_entry = own.find(name);
+    const Json* entry = own_entry == nullptr ? built_in().find(name) : own_entry;
+    if (entry == nullptr) {
+      refuse_unknown(name);
+    }
+    if (!seen.insert(entry).second) {
+      reject("families are like each other in a circle, through {}", quote(name));
+    }
+    budget.use(name.size());
+    budget.use(*entry);
+    lineage.push_back({.name = name, .json = entry});
+    const Json* like = entry->find("like");
+    if (like == nullptr) {
+      std::ranges::reverse(lineage);
+      return lineage;
+    }
     // A user's entry may amend the built-in one of its name, but changes no other built-in one.
     const std::string& base = like->as_string("like");
-    family = resolve(base, own_entry == nullptr || base == name ? Json() : own, depth + 1);
+    if (own_entry == nullptr || base == name) {
+      own = Json();
+    }
+    name = base;
   }
-  family.name = name;
-  try {
-    apply_entry(*entry, family);
-  } catch (const Error& error) {
-    reject("the family {} is wrong: {}", quote(name), error.what());
-  }
-  return family;
 }
 
 }  // namespace
 
-Family find_family(std::string_view model_type, const Json& own) {
-  return resolve(model_type, own, 0);
+Family find_family(std::string_view model_type, const Json& own, Budget& budget) {
+  Family family;
+  family.name = model_type;
+  for (const auto& [name, entry] : find_lineage(model_type, own, budget)) {
+    budget.use(family.op);
+    budget.use(family.fused);
+    try {
+      apply_entry(*entry, family);
+    } catch (const Error& error) {
+      reject("the family {} is wrong: {}", quote(name), error.what());
+    }
+  }
+  return family;
 }
 
-Json merged(Json base, const Json& changes) {
-  for (const auto& [key, value] : changes.as_object("")) {
-    base.set(key, value);
+Json merged(const Json& base, const Json& changes) {
+  Json::Object members;
+  std::map<std::string_view, size_t> positions;
+  for (const Json* source : {&base, &changes}) {
+    for (const auto& [key, value] : source->as_object("")) {
+      const auto [position, is_new] = positions.emplace(key, members.size());
+      if (is_new) {
+        members.emplace_back(key, value);
+      } else {
+        members[position->second].second = value;
+      }
+    }
   }
-  return base;
+  return members;
 }
 
 }  // namespace nj::model

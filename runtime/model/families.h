@@ -1,11 +1,14 @@
 // The table of model families: families.json, and the user's own. docs/models.md has the format.
 #pragma once
 
+#include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "runtime/core/json.h"
+#include "runtime/model/budget.h"
 
 namespace nj::model {
 
@@ -30,8 +33,8 @@ struct Part {
 struct Family {
   std::string name;
   std::string prefix;
-  Json defaults = Json::Object();
-  std::vector<std::string> nullable;
+  std::map<std::string, Json> defaults;
+  std::set<std::string> nullable;
   Json op = Json::Object();
   Json fused = Json::Object();
   std::vector<Rule> rules;
@@ -39,9 +42,9 @@ struct Family {
 };
 
 // Finds a family among `own`, which is null or a table, and then among the built-in ones.
-Family find_family(std::string_view model_type, const Json& own);
+Family find_family(std::string_view model_type, const Json& own, Budget& budget);
 
 // `base` with the members of `changes` added or replaced.
-Json merged(Json base, const Json& changes);
+Json merged(const Json& base, const Json& changes);
 
 }  // namespace nj::model

@@ -1,8 +1,9 @@
 #include "runtime/model/model.h"
 
-#include <algorithm>
 #include <array>
 #include <filesystem>
+#include <map>
+#include <set>
 
 #include "runtime/core/error.h"
 #include "runtime/core/file.h"
@@ -48,7 +49,7 @@ std::optional<DType> find_dtype(const Json& config) {
 }
 
 // Replaces the expressions of an op's description with their values.
-Json evaluate_op(Json description, const Scope& scope) {
+Json evaluate_op(Json description, Scope& scope) {
   if (const Json* expression = description.find("hidden")) {
     const Value hidden = scope.evaluate(*expression);
     description.set("hidden", hidden.json.as_integer(hidden.name, 1, kMaxHidden));
@@ -74,15 +75,17 @@ std::string joined_path(const std::string& prefix, const std::string& path) {
 // Adds the ops of a config, and of the configs nested in it, to a model.
 class Collector {
  public:
-  Collector(Model& model, const Json& own_families) : model_(&model), families_(&own_families) {}
+  Collector(Model& model, const Json& own_families, Budget& budget)
+      : model_(&model), families_(&own_families), budget_(&budget) {}
 
   void collect(const Value& config, const Family& family, const std::string& prefix, int depth) {
     config.json.as_object(config.name);
     if (depth == kMaxPartDepth) {
       reject("the family {} has parts nested more than {} deep", quote(family.name), kMaxPartDepth);
     }
-    const Scope scope(config.json, family, config.name.empty() ? "" : config.name + ".");
+    Scope scope(config.json, family, config.name.empty() ? "" : config.name + ".", *budget_);
     for (const Part& part : family.parts) {
+      budget_->use(prefix.size());
       const Value nested = scope.evaluate(part.config);
       if (!nested.json.is_null()) {
         collect(nested, family_of(part, nested), joined_path(prefix, part.prefix), depth + 1);
@@ -99,42 +102,53 @@ class Collector {
 
  private:
   Family family_of(const Part& part, const Value& config) const {
-    const Json* type = part.names_own_family ? config.json.find("model_type") : nullptr;
-    return find_family(type == nullptr ? part.family : type->as_string(config.name + ".model_type"),
-                       *families_);
+    if (part.names_own_family) {
+      budget_->search(config.json, "model_type");
+      if (const Json* type = config.json.find("model_type")) {
+        return find_family(type->as_string(config.name + ".model_type"), *families_, *budget_);
+      }
+    }
+    return find_family(part.family, *families_, *budget_);
   }
 
-  void collect_rule(const Rule& rule, const Family& family, const Scope& scope,
+  void collect_rule(const Rule& rule, const Family& family, Scope& scope,
                     const std::string& prefix) {
     if (!scope.holds(rule.when)) {
       return;
     }
     Json description = Json::Object{{"dtype", name_of(model_->dtype)}};
     description = merged(merged(description, family.op), rule.op);
-    add(parse_op(evaluate_op(description, scope)), rule, prefix);
+    add(evaluate_op(description, scope), rule, prefix);
     if (scope.holds(rule.add)) {
       description = merged(merged(description, family.fused), rule.fused);
       description.set("residual", true);
-      add(parse_op(evaluate_op(description, scope)), rule, prefix);
+      add(evaluate_op(description, scope), rule, prefix);
     }
   }
 
-  void add(const Op& op, const Rule& rule, const std::string& prefix) {
+  void add(const Json& description, const Rule& rule, const std::string& prefix) {
+    budget_->use(description);
+    const Op op = parse_op(description);
     std::vector<ModelOp>& ops = model_->ops;
-    const Json canonical = nj::to_json(op);
-    const auto same = std::ranges::find_if(
-        ops, [&](const ModelOp& other) { return nj::to_json(other.op) == canonical; });
-    ModelOp& entry = same == ops.end() ? ops.emplace_back(ModelOp{.sites = {}, .op = op}) : *same;
+    const auto [entry, is_new] = positions_.emplace(nj::to_json(op).dump(), ops.size());
+    const size_t position = entry->second;
+    if (is_new) {
+      ops.push_back({.sites = {}, .op = op});
+    }
     for (const std::string& site : rule.sites) {
       std::string path = joined_path(prefix, site);
-      if (std::ranges::find(entry.sites, path) == entry.sites.end()) {
-        entry.sites.push_back(std::move(path));
+      budget_->use(path.size());
+      if (listed_sites_.emplace(position, path).second) {
+        ops[position].sites.push_back(std::move(path));
       }
     }
   }
 
   Model* model_;
   const Json* families_;
+  Budget* budget_;
+  std::map<std::string, size_t> positions_;  // Of the model's ops, by their descriptions.
+  std::set<std::pair<size_t, std::string>> listed_sites_;
 };
 
 }  // namespace
@@ -164,13 +178,14 @@ Model describe(const Json& config, const Options& options) {
         "the config has no \"model_type\", and its other keys do not determine its norms. Use the "
         "config.json that transformers saves, or add the key");
   }
-  const Family family = find_family(model_type->as_string("model_type"), options.families);
+  Budget budget;
+  const Family family = find_family(model_type->as_string("model_type"), options.families, budget);
   const std::optional<DType> dtype = options.dtype ? options.dtype : find_dtype(config);
   Model model{.family = family.name,
               .dtype = dtype.value_or(kDefaultDType),
               .dtype_is_default = !dtype,
               .ops = {}};
-  Collector(model, options.families)
+  Collector(model, options.families, budget)
       .collect({.json = config, .name = ""}, family, family.prefix, 0);
   return model;
 }

@@ -13,51 +13,60 @@ namespace {
 using Words = std::span<const std::string>;
 
 constexpr size_t kMaxWords = 64;
-constexpr int kMaxDefaultDepth = 8;
+constexpr int kMaxDepth = 512;  // Of operators and defaults together; it bounds the stack.
 
-// Unlike Json::find, this tells a null member from an absent one.
-const Json* member(const Json& object, std::string_view key) {
-  for (const auto& [name, value] : object.as_object(key)) {
-    if (name == key) {
-      return &value;
+// Follows a dotted path through a config.
+class PathFollower {
+ public:
+  PathFollower(const std::string& name, Budget& budget)
+      : name_(name), parent_name_("the parent of " + name), budget_(&budget) {}
+
+  // The value at the end of the steps, or a null pointer.
+  const Json* follow(const Json& from, Words steps) {
+    if (steps.empty() || from.is_null()) {
+      return steps.empty() ? &from : nullptr;
     }
-  }
-  return nullptr;
-}
-
-const Json* follow(const Json& from, Words steps, const std::string& name);
-
-// The step N: the one value that an object's members agree on.
-const Json* follow_all(const Json& object, Words steps, const std::string& name) {
-  const Json* agreed = nullptr;
-  for (const auto& [key, child] : object.as_object(name)) {
-    const Json* found = follow(child, steps, name);
-    if (found != nullptr && agreed != nullptr && *found != *agreed) {
-      reject("{} has several values, where this family allows one", name);
+    budget_->search(from, steps.front());
+    if (steps.front() == "N") {
+      return follow_all(from, steps.subspan(1));
     }
-    agreed = found == nullptr ? agreed : found;
+    const Json* child = child_of(from, steps.front());
+    return child == nullptr ? nullptr : follow(*child, steps.subspan(1));
   }
-  return agreed;
-}
 
-// The value at the end of a dotted path, or a null pointer.
-const Json* follow(const Json& from, Words steps, const std::string& name) {
-  if (steps.empty() || from.is_null()) {
-    return steps.empty() ? &from : nullptr;
+ private:
+  // Unlike Json::find, this tells a null member from an absent one.
+  const Json* child_of(const Json& parent, const std::string& step) const {
+    if (size_t index = 0; parse_number(step, index)) {
+      const Json::Array& items = parent.as_array(parent_name_);
+      return index < items.size() ? &items[index] : nullptr;
+    }
+    const Json::Object& members = parent.as_object(parent_name_);
+    const auto found = std::ranges::find(members, step, &Json::Object::value_type::first);
+    return found == members.end() ? nullptr : &found->second;
   }
-  const std::string holder = "the parent of " + name;
-  const Json* child = nullptr;
-  if (size_t index = 0; parse_number(steps.front(), index)) {
-    const Json::Array& items = from.as_array(holder);
-    child = index < items.size() ? &items[index] : nullptr;
-  } else if (steps.front() == "N") {
-    return follow_all(from, steps.subspan(1), name);
-  } else {
-    from.as_object(holder);
-    child = member(from, steps.front());
+
+  // The step N: the one value that an object's members agree on.
+  const Json* follow_all(const Json& object, Words steps) {
+    const Json* agreed = nullptr;
+    for (const auto& [key, child] : object.as_object(name_)) {
+      const Json* found = follow(child, steps);
+      if (found == nullptr) {
+        continue;
+      }
+      budget_->compare(*found);
+      if (agreed != nullptr && *found != *agreed) {
+        reject("{} has several values, where this family allows one", name_);
+      }
+      agreed = found;
+    }
+    return agreed;
   }
-  return child == nullptr ? nullptr : follow(*child, steps.subspan(1), name);
-}
+
+  std::string name_;
+  std::string parent_name_;
+  Budget* budget_;
+};
 
 // As in Python, except that an empty object counts: it is a nested config that is all defaults.
 // A string is refused, since "false" would count as true.
@@ -118,14 +127,15 @@ Json combine(const Value& left, std::string_view symbol, const Value& right) {
 
 }  // namespace
 
-Scope::Scope(const Json& config, const Family& family, std::string path)
-    : config_(&config), family_(&family), path_(std::move(path)) {}
+Scope::Scope(const Json& config, const Family& family, std::string path, Budget& budget)
+    : config_(&config), family_(&family), path_(std::move(path)), budget_(&budget) {}
 
-bool Scope::holds(const Json& condition) const {
+bool Scope::holds(const Json& condition) {
   return is_true(evaluate(condition));
 }
 
-Value Scope::evaluate(const Json& expression, int depth) const {
+Value Scope::evaluate(const Json& expression, int depth) {
+  budget_->use(expression);
   if (!expression.is_string()) {
     return {.json = expression, .name = "a value of the family " + quote(family_->name)};
   }
@@ -137,9 +147,13 @@ Value Scope::evaluate(const Json& expression, int depth) const {
   return evaluate_words(words, depth);
 }
 
-Value Scope::evaluate_words(Words words, int depth) const {
+Value Scope::evaluate_words(Words words, int depth) {
   if (words.empty()) {
     reject("an expression of the family {} lacks an operand", quote(family_->name));
+  }
+  if (depth == kMaxDepth) {
+    reject("the defaults and operators of the family {} are nested more than {} deep",
+           quote(family_->name), kMaxDepth);
   }
   const size_t position = find_outermost(words);
   if (position == words.size()) {
@@ -151,48 +165,61 @@ Value Scope::evaluate_words(Words words, int depth) const {
     return evaluate_word(words.front(), depth);
   }
   const std::string& symbol = words[position];
-  const auto right = [&] { return evaluate_words(words.subspan(position + 1), depth); };
+  const auto right = [&] { return evaluate_words(words.subspan(position + 1), depth + 1); };
   if (symbol == "not") {
     return {.json = !is_true(right()), .name = join(words, " ")};
   }
-  const Value left = evaluate_words(words.first(position), depth);
+  const Value left = evaluate_words(words.first(position), depth + 1);
   if (symbol == "or" || symbol == "and") {
     return is_true(left) == (symbol == "or") ? left : right();
   }
-  return {.json = combine(left, symbol, right()), .name = join(words, " ")};
+  const Value other = right();
+  budget_->compare(other.json);
+  return {.json = combine(left, symbol, other), .name = join(words, " ")};
 }
 
-Value Scope::evaluate_word(const std::string& word, int depth) const {
+Value Scope::evaluate_word(const std::string& word, int depth) {
   if (double number = 0; parse_number(word, number)) {
     return {.json = number, .name = word};
   }
   if (word.size() >= 2 && word.starts_with('\'') && word.ends_with('\'')) {
     return {.json = word.substr(1, word.size() - 2), .name = word};
   }
+  budget_->use(path_.size());
   if (word == "self") {
     return {.json = *config_, .name = path_.substr(0, path_.size() - 1)};
   }
   return look_up(word, depth);
 }
 
-Value Scope::look_up(const std::string& key, int depth) const {
-  const std::string name = path_ + key;
-  const Json* given = follow(*config_, split(key, '.'), name);
-  const bool nullable = std::ranges::find(family_->nullable, key) != family_->nullable.end();
-  if (given != nullptr && (nullable || !given->is_null())) {
-    return {.json = *given, .name = name};
+Value Scope::look_up(const std::string& key, int depth) {
+  const auto [entry, is_new] = known_.try_emplace(key);
+  std::optional<Value>& value = entry->second;
+  if (is_new) {
+    value = given_or_default(key, depth);
   }
-  const Json* fallback = member(family_->defaults, key);
-  if (fallback == nullptr) {
-    reject("the key {} is missing, and the family {} has no default for it", quote(name),
-           quote(family_->name));
-  }
-  if (depth == kMaxDefaultDepth) {
+  if (!value) {
     reject("the defaults of the family {} refer to each other in a circle, through {}",
            quote(family_->name), quote(key));
   }
-  return fallback->is_string() ? evaluate(*fallback, depth + 1)
-                               : Value{.json = *fallback, .name = name};
+  budget_->use(value->name.size());
+  return *value;
+}
+
+Value Scope::given_or_default(const std::string& key, int depth) {
+  const std::string name = path_ + key;
+  const Json* given = PathFollower(name, *budget_).follow(*config_, split(key, '.'));
+  if (given != nullptr && (!given->is_null() || family_->nullable.contains(key))) {
+    return {.json = *given, .name = name};
+  }
+  const auto found = family_->defaults.find(key);
+  if (found == family_->defaults.end()) {
+    reject("the key {} is missing, and the family {} has no default for it", quote(name),
+           quote(family_->name));
+  }
+  const Json& fallback = found->second;
+  return fallback.is_string() ? evaluate(fallback, depth + 1)
+                              : Value{.json = fallback, .name = name};
 }
 
 }  // namespace nj::model

@@ -132,6 +132,12 @@ TEST_CASE("an unknown family is refused by name, however much it looks like a kn
   CHECK_THROWS_WITH(parse(R"({"d_model": 2560, "rms_norm": true})"), Contains("no \"model_type\""));
 }
 
+TEST_CASE("a family is suggested only for another spelling of its name") {
+  CHECK_THROWS_WITH(parse(R"({"model_type": " LLaMA."})"), Contains(R"(did you mean "llama")"));
+  CHECK_THROWS_WITH(parse(R"({"model_type": "gpt-neox"})"), Contains(R"(mean "gpt_neox")"));
+  CHECK_THROWS_WITH(parse(R"({"model_type": "gemma9"})"), Contains(R"("gemma9". To add it)"));
+}
+
 TEST_CASE("a bad value is refused by the name of its key") {
   const std::initializer_list<std::pair<const char*, const char*>> cases = {
       {R"([])", "must be an object"},
