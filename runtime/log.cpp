@@ -42,7 +42,7 @@ spdlog::level::level_enum to_spdlog(LogLevel level) {
 void write_log(LogLevel level, fmt::string_view format, fmt::format_args args) {
   static const spdlog::level::level_enum kThreshold = read_threshold();
   if (to_spdlog(level) >= kThreshold) {
-    make_logger().log(to_spdlog(level), fmt::vformat(format, args));
+    make_logger().log(to_spdlog(level), printable(fmt::vformat(format, args)));
   }
 }
 

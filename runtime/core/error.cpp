@@ -2,10 +2,15 @@
 
 #include <new>
 
+#include "runtime/core/text.h"
+
 namespace nj {
 
 void throw_error(normjit_status status, fmt::string_view format, fmt::format_args args) {
-  throw Error(status, fmt::vformat(format, args));
+  // Any argument may be a user's text. Only a toolchain's log takes more than a line.
+  const std::string message = fmt::vformat(format, args);
+  throw Error(status,
+              status == NORMJIT_COMPILE_ERROR ? printable_lines(message) : printable(message));
 }
 
 normjit_status describe_current_exception(std::string& message) noexcept {
@@ -18,7 +23,7 @@ normjit_status describe_current_exception(std::string& message) noexcept {
     } catch (const std::bad_alloc&) {
       throw;
     } catch (const std::exception& error) {
-      message = fmt::format("internal error: {}", error.what());
+      message = fmt::format("internal error: {}", printable(error.what()));
     } catch (...) {
       message = "internal error: an unknown exception";
     }

@@ -130,7 +130,9 @@ const Json* Json::find(std::string_view key) const {
 const Json& Json::at(std::string_view key) const {
   const Json* value = find(key);
   if (value == nullptr) {
-    reject("the key \"{}\" is required", key);
+    const bool is_given =
+        is_object() && std::ranges::count(as_object(key), key, &Object::value_type::first) > 0;
+    reject("the key \"{}\" is required{}", key, is_given ? ", and cannot be null" : "");
   }
   return *value;
 }

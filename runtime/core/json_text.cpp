@@ -1,5 +1,4 @@
 // Json to and from text, through RapidJSON.
-#include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 #include <rapidjson/prettywriter.h>
 #include <rapidjson/reader.h>
@@ -11,6 +10,7 @@
 
 #include "runtime/core/error.h"
 #include "runtime/core/json.h"
+#include "runtime/core/json_mistakes.h"
 #include "runtime/core/text.h"
 
 namespace nj {
@@ -155,7 +155,7 @@ Json Json::parse(std::string_view text, std::string_view what) {
     const size_t line_start = before.rfind('\n') + 1;
     reject("{} is not valid JSON at line {}, column {}: {}", what,
            std::ranges::count(before, '\n') + 1, before.size() - line_start + 1,
-           builder.problem.empty() ? rapidjson::GetParseError_En(outcome.Code()) : builder.problem);
+           builder.problem.empty() ? name_json_mistake(text, outcome) : builder.problem);
   }
   return std::move(builder.result);
 }

@@ -10,6 +10,7 @@
 #include "runtime/cache/inventory.h"
 #include "runtime/cache/options.h"
 #include "runtime/core/error.h"
+#include "runtime/core/text.h"
 #include "tools/cli/command.h"
 
 namespace nj::cli {
@@ -57,9 +58,9 @@ void print_row(const StoredKernel& kernel) {
     return;
   }
   const Request& request = kernel.artifact->request;
-  fmt::print("{:<14} {:<5} {:>8}  {}{}{}\n", request.target.name(), request.toolchain,
+  fmt::print("{:<14} {:<5} {:>8}  {}{}{}\n", request.target.name(), printable(request.toolchain),
              size_text(kernel.file.size), to_code_json(request.op).dump(),
-             request.schedule.empty() ? "" : " with " + to_json(request.schedule).dump(),
+             request.schedule.empty() ? "" : " with " + printable(to_json(request.schedule).dump()),
              kernel.is_stale ? " (from another build of normjit)" : "");
 }
 
@@ -115,7 +116,7 @@ class CacheCommand final : public Command {
       if (std::optional<Folder> cache = Folder::open(*options_.cache_dir, Folder::Kind::cache)) {
         folders.push_back(std::move(*cache));
       } else if (!json_) {
-        fmt::print("{}: no cache has been made there yet\n", *options_.cache_dir);
+        fmt::print("{}: no cache has been made there yet\n", printable(*options_.cache_dir));
       }
     } else if (!with_bundles || options_.bundles.empty()) {
       reject("name a folder: neither NORMJIT_CACHE_DIR, XDG_CACHE_HOME nor HOME is set");
@@ -135,7 +136,7 @@ class CacheCommand final : public Command {
       bytes += kernel.file.size;
       if (!kernel.artifact) {
         ++unusable;
-        fmt::print(stderr, "normjit: {}\n", kernel.problem);
+        fmt::print(stderr, "normjit: {}\n", printable(kernel.problem));
       }
       if (json_) {
         results_.push_back(describe(folder, kernel));
@@ -144,7 +145,7 @@ class CacheCommand final : public Command {
       }
     }
     if (!json_) {
-      fmt::print("{}: {} kernels in {}, {} unusable\n", folder.path(), kernels.size(),
+      fmt::print("{}: {} kernels in {}, {} unusable\n", printable(folder.path()), kernels.size(),
                  size_text(bytes), unusable);
     }
     return unusable == 0;
@@ -160,7 +161,7 @@ class CacheCommand final : public Command {
       return;
     }
     const size_t bundled = folder.list(is_bundle_file).size();
-    fmt::print("{}: removed {} files, {}{}\n", folder.path(), removed.files,
+    fmt::print("{}: removed {} files, {}{}\n", printable(folder.path()), removed.files,
                size_text(removed.bytes),
                bundled == 0 ? "" : fmt::format("; left the {} kernels of a bundle", bundled));
   }

@@ -6,6 +6,7 @@
 #include "normjit/normjit.hpp"
 #include "runtime/cache/compiler_client.h"
 #include "runtime/core/error.h"
+#include "runtime/core/text.h"
 #include "runtime/devices/device.h"
 #include "tools/cli/command.h"
 #include "tools/harness/contract.h"
@@ -83,7 +84,8 @@ Json to_json(const Report& report) {
 }
 
 void print_finding(std::string_view name, const Finding& finding) {
-  fmt::print("  {:<7} {:<4} {}\n", name, finding.is_good ? "ok" : "no", finding.text);
+  fmt::print("  {:<7} {:<4} {}\n", name, finding.is_good ? "ok" : "no",
+             printable_lines(finding.text));
 }
 
 void print_report(const Report& report) {

@@ -3,6 +3,7 @@
 
 #include "normjit/normjit.hpp"
 #include "runtime/core/error.h"
+#include "runtime/core/text.h"
 #include "tools/cli/command.h"
 
 namespace nj::cli {
@@ -79,6 +80,10 @@ int dispatch(int argc, char** argv) {
   CLI::App app("A JIT compiler for normalization kernels.", "normjit");
   app.set_version_flag("--version", std::string("normjit ") + normjit_version());
   app.require_subcommand(0, 1);
+  app.failure_message([](const CLI::App* failed, const CLI::Error& error) {
+    return CLI::FailureMessage::simple(failed,
+                                       CLI::Error(error.get_name(), printable(error.what())));
+  });
   std::map<const CLI::App*, std::unique_ptr<Command>> commands;
   for (const Entry& entry : kCommands) {
     CLI::App* subcommand = app.add_subcommand(entry.name, entry.summary);

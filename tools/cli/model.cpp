@@ -5,6 +5,7 @@
 
 #include <cstdio>
 
+#include "runtime/core/text.h"
 #include "tools/cli/trial.h"
 
 namespace nj::cli {
@@ -13,7 +14,7 @@ namespace {
 void print_sites(const model::ModelOp& entry) {
   const char* label = "sites";
   for (const std::string& site : entry.sites) {
-    fmt::print("  {:<7} {}\n", label, site);
+    fmt::print("  {:<7} {}\n", label, printable(site));
     label = "";
   }
 }
@@ -59,7 +60,8 @@ class ModelCommand final : public Command {
 
   bool print_text(const model::Model& model) const {
     bool passed = true;
-    fmt::print("{} in {}: {} ops\n", model.family, name_of(model.dtype), model.ops.size());
+    fmt::print("{} in {}: {} ops\n", printable(model.family), name_of(model.dtype),
+               model.ops.size());
     for (const model::ModelOp& entry : model.ops) {
       fmt::print("\n");
       if (run_) {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "runtime/core/text.h"
 #include "tools/cli/op_arguments.h"
 #include "tools/harness/timing.h"
 
@@ -28,7 +29,7 @@ void draw_progress(size_t finished, size_t total) {
 void print_failures(const std::vector<PrecompileFailure>& failures) {
   const size_t shown = std::min(failures.size(), kMostFailuresShown);
   for (size_t index = 0; index < shown; ++index) {
-    fmt::print(stderr, "normjit: {}\n", failures[index].message);
+    fmt::print(stderr, "normjit: {}\n", printable_lines(failures[index].message));
   }
   if (shown < failures.size()) {
     fmt::print(stderr, "normjit: and {} more; --json lists them all\n", failures.size() - shown);
@@ -92,7 +93,7 @@ class PrecompileCommand final : public Command {
 
   void print_summary(const PrecompileReport& report, double seconds) const {
     if (!json_) {
-      fmt::print("{}: {} compiled, {} already there, {} failed, in {:.1f} s\n", output_,
+      fmt::print("{}: {} compiled, {} already there, {} failed, in {:.1f} s\n", printable(output_),
                  report.compiled, report.present, report.failures.size(), seconds);
       return;
     }

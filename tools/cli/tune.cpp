@@ -202,7 +202,7 @@ class TuneCommand final : public Command {
   void finish_entry(Json& entry, std::string_view outcome, std::string_view sentence) const {
     entry.set("record", outcome);
     if (!json_) {
-      fmt::print("  result  {}\n", sentence);
+      fmt::print("  result  {}\n", printable(sentence));
     }
   }
 

@@ -34,7 +34,7 @@ std::string_view choose_toolchain(const Job& job) {
     return kNvrtc;
   }
   if (const std::string obstacle = obstacle_to(mlir_toolchain::version); !obstacle.empty()) {
-    fail(NORMJIT_UNAVAILABLE, "compiling for CUDA needs NVRTC or MLIR.\n  NVRTC: {}\n  MLIR: {}",
+    fail(NORMJIT_UNAVAILABLE, "compiling for CUDA needs NVRTC or MLIR. NVRTC: {}. MLIR: {}",
          nvrtc_obstacle, obstacle);
   }
   return kMlir;
