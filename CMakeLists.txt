@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(normjit VERSION 0.1.0 LANGUAGES C CXX)
 
 option(NORMJIT_MLIR "Build the MLIR plug-in, which the CPU target compiles with" ON)
-option(NORMJIT_PYTHON "Build the Python package, for a Python_EXECUTABLE that has nanobind" OFF)
+option(NORMJIT_PYTHON "Build the Python package, which needs Python's headers" OFF)
 option(NORMJIT_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(NORMJIT_WERROR "Treat warnings as errors" OFF)
 

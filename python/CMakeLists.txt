@@ -2,17 +2,15 @@
 # ${NORMJIT_PYTHON_PATH} holds the same layout as links into the source and build trees.
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
-find_package(nanobind CONFIG REQUIRED)
 
 # The extension has the runtime inside, so it lies beside the plug-ins, as libnormjit does.
 normjit_sources(native_sources native/*.cpp)
-nanobind_add_module(normjit_native NOMINSIZE NB_SUPPRESS_WARNINGS ${native_sources})
-target_compile_options(nanobind-static PRIVATE -Wno-shadow)
+# It keeps to the stable ABI of the oldest Python supported.
+Python_add_library(normjit_native MODULE ${native_sources})
+target_compile_definitions(normjit_native PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
 target_link_libraries(normjit_native PRIVATE normjit_runtime)
 target_link_options(normjit_native PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
-set_target_properties(normjit_native PROPERTIES OUTPUT_NAME _native)
+set_target_properties(normjit_native PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so)
 
 set(NORMJIT_PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR} CACHE INTERNAL "")
 set(package ${NORMJIT_PYTHON_PATH}/normjit)

@@ -9,7 +9,7 @@ need_packages "${BUILD_PACKAGES[@]}" git python3-dev python3-venv
 need_python
 build normjit_cli
 rm -rf $STAGE
-mkdir -p $STAGE/include $STAGE/python
+mkdir -p $STAGE/include
 
 say "copying the libraries' headers"
 # Each normjit_find_headers(NAME HEADER PACKAGE) names a header, or the folder that it lies in.
@@ -18,8 +18,6 @@ git grep -hoP '^normjit_find_headers\(\K\S+ [^/ ]+' -- '*CMakeLists.txt' '*.cmak
     folder=$(sed -n "s/^NORMJIT_${name}_INCLUDE_DIR:PATH=//p" "$BUILD_DIR/CMakeCache.txt")
     cp -RL "$folder/$headers" $STAGE/include/
   done
-nanobind=$("$NORMJIT_VENV/bin/python" -c 'import nanobind; print(*nanobind.__path__)')
-cp -RL "$nanobind" $STAGE/python/
 
 # The kernels for this processor are what a rehearsal times.
 say "compiling the timed kernels through MLIR"

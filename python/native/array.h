@@ -1,18 +1,15 @@
 // Python's arrays as tensors, without copying. Everything here needs the GIL.
 #pragma once
 
-#include <nanobind/nanobind.h>
-
 #include <string>
 #include <string_view>
 
 #include "python/native/dlpack.h"
+#include "python/native/object.h"
 #include "runtime/core/target.h"
 #include "runtime/operators/tensor.h"
 
 namespace nj::python {
-
-namespace nb = nanobind;
 
 // Numbered as in _frameworks.py.
 enum class Framework : uint8_t { other, numpy, torch };
@@ -29,17 +26,17 @@ struct Location {
 
 struct Array {
   std::string_view name;  // Of the argument, for messages.
-  nb::object object;
+  Object object;
   Tensor tensor;
   Location location;
   bool is_read_only = false;
   Framework framework = Framework::other;
   const dlpack::ExchangeApi* api = nullptr;
-  nb::object capsule;  // Keeps an exported tensor alive.
+  Object capsule;  // Keeps an exported tensor alive.
 };
 
-// Rejects anything but an array on the CPU or a CUDA device, of a dtype that normjit knows.
-Array view_array(std::string_view name, nb::handle object);
+// Rejects anything but an array in the memory of the CPU or a CUDA device, of a known dtype.
+Array view_array(std::string_view name, PyObject* object);
 
 // Rejects an array that is not where `first` is.
 void require_same_location(const Array& array, const Array& first);
@@ -48,9 +45,9 @@ void require_same_location(const Array& array, const Array& first);
 Array allocate_array(std::string_view name, const Array& like, DType dtype, const Dims& shape);
 
 // An array from allocate_array() as an object of the caller's kind.
-nb::object hand_over(const Array& allocated, const Array& like);
+Object hand_over(const Array& allocated, const Array& like);
 
-// The module normjit._frameworks, which has what is easier said in Python.
-nb::handle frameworks();
+// A function of normjit._frameworks, which has what is easier said in Python.
+Object framework_function(const char* name);
 
 }  // namespace nj::python

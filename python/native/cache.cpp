@@ -1,23 +1,70 @@
 // What normjit.precompile() and normjit.counters() are made of.
-#include <nanobind/stl/string.h>
+#include <chrono>
+#include <future>
+#include <stop_token>
 
 #include "python/native/module.h"
-
-namespace nb = nanobind;
+#include "runtime/api/boundary.h"
+#include "runtime/cache/precompile.h"
 
 namespace nj::python {
+namespace {
 
-void bind_cache(nb::module_& module) {
-  module.def(
-      "precompile", [](const std::string& job) { check(normjit_precompile(nullptr, job.c_str())); },
-      nb::call_guard<nb::gil_scoped_release>());
-  module.def("counters", [] {
-    normjit_counters counters = {};
-    counters.struct_size = sizeof counters;
-    check(normjit_context_counters(nullptr, &counters));
-    return nb::make_tuple(counters.memory_hits, counters.bundle_hits, counters.cache_hits,
-                          counters.misses, counters.compilations, counters.compile_seconds);
-  });
+constexpr std::chrono::milliseconds kSignalInterval{10};
+
+// Runs Python's signal handlers, and returns whether one raised, as that of Ctrl-C does.
+bool is_interrupted() {
+  const WithGil gil;
+  return PyErr_CheckSignals() != 0;
+}
+
+// The job runs on other threads, since only this one may be able to run signal handlers.
+void run_interruptibly(const char* job_json) {
+  const WithoutGil without_gil;
+  Context& context = context_or_default(nullptr);
+  PrecompileJob job = parse_precompile_job(context, parse_argument(job_json, "the job"));
+  std::stop_source stop;
+  job.stop = stop.get_token();
+  std::future<PrecompileReport> report = std::async([&] { return nj::precompile(context, job); });
+  while (report.wait_for(kSignalInterval) == std::future_status::timeout) {
+    if (must_stop() || is_interrupted()) {
+      stop.request_stop();
+      report.wait();
+      throw PythonError();
+    }
+  }
+  throw_if_failed(report.get());
+}
+
+Object precompile(const Arguments& arguments) {
+  const char* job = nullptr;
+  arguments.parse("s:precompile", {"job"}, job);
+  run_interruptibly(job);
+  return none();
+}
+
+// JSON text, as normjit reads it: Python's parser takes more, and has other messages.
+Object rewrite_json(const Arguments& arguments) {
+  const char* text = nullptr;
+  arguments.parse("s:rewrite_json", {"text"}, text);
+  return to_python(parse_argument(text, "an input").dump());
+}
+
+Object counters(const Arguments& /*arguments*/) {
+  normjit_counters counters = {};
+  counters.struct_size = sizeof counters;
+  check(normjit_context_counters(nullptr, &counters));
+  return Object::take(Py_BuildValue("kkkkkd", counters.memory_hits, counters.bundle_hits,
+                                    counters.cache_hits, counters.misses, counters.compilations,
+                                    counters.compile_seconds));
+}
+
+}  // namespace
+
+void bind_cache(PyObject* module) {
+  define<precompile>(module, "precompile");
+  define<rewrite_json>(module, "rewrite_json");
+  define<counters>(module, "counters");
 }
 
 }  // namespace nj::python

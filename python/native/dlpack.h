@@ -1,26 +1,56 @@
-// The parts of DLPack 1.3's ABI that nanobind does not declare.
+// The parts of DLPack 1.3's ABI that normjit uses.
 #pragma once
-
-#include <nanobind/ndarray.h>
 
 #include <cstdint>
 
 namespace nj::python::dlpack {
 
-using Device = nanobind::dlpack::device;
-using DataType = nanobind::dlpack::dtype;
-using Tensor = nanobind::dlpack::dltensor;
-
 inline constexpr uint32_t kMajorVersion = 1;
+inline constexpr uint32_t kMinorVersion = 1;  // The first with the 8-bit floats.
 inline constexpr uint64_t kReadOnly = 1;
 
-struct Version {
-  uint32_t major;
-  uint32_t minor;
+enum class DeviceType : int32_t { cpu = 1, cuda = 2, cuda_host = 3, cuda_managed = 13 };
+
+struct Device {
+  DeviceType type;
+  int32_t id;
 };
 
-// What a capsule named "dltensor_versioned" holds. One named "dltensor" begins with a Tensor.
+enum class TypeCode : uint8_t {
+  integer = 0,
+  floating = 2,
+  bfloat = 4,
+  complex = 5,
+  float8_e4m3fn = 10,
+  float8_e5m2 = 12,
+};
+
+struct DataType {
+  TypeCode code;
+  uint8_t bits;
+  uint16_t lanes = 1;
+
+  bool operator==(const DataType&) const = default;
+};
+
+struct Tensor {
+  void* data;
+  Device device;
+  int32_t rank;
+  DataType dtype;
+  const int64_t* shape;
+  const int64_t* strides;  // In elements; null if dense.
+  uint64_t byte_offset;
+};
+
+struct Version {
+  uint32_t major = kMajorVersion;
+  uint32_t minor = kMinorVersion;
+};
+
 struct VersionedTensor {
+  static constexpr const char* kCapsuleName = "dltensor_versioned";
+
   Version version;
   void* manager;
   void (*deleter)(VersionedTensor*);
@@ -28,16 +58,27 @@ struct VersionedTensor {
   Tensor tensor;
 };
 
+// What libraries older than DLPack 1.0 exchange.
+struct UnversionedTensor {
+  static constexpr const char* kCapsuleName = "dltensor";
+
+  Tensor tensor;
+  void* manager;
+  void (*deleter)(UnversionedTensor*);
+};
+
 // What a type's __dlpack_c_exchange_api__ holds. The functions return nonzero, with a Python
 // exception set, if they fail.
 struct ExchangeApi {
+  static constexpr const char* kCapsuleName = "dlpack_exchange_api";
+
   Version version;
   void* previous_api;
   void* allocate;
   void* export_owned;
   void* import_owned;
   int (*view)(void* object, Tensor* out);  // May be null.
-  int (*current_stream)(int32_t device_type, int32_t device_id, void** out);
+  int (*current_stream)(DeviceType device_type, int32_t device_id, void** out);
 };
 
 }  // namespace nj::python::dlpack

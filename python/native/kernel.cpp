@@ -1,9 +1,7 @@
 // normjit.Kernel.
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "python/native/launch_scope.h"
@@ -15,14 +13,16 @@
 namespace nj::python {
 namespace {
 
-constexpr const char* kKernelDoc = R"(A compiled kernel for an op description, a dict or JSON text.
+constexpr const char* kKernelDoc = R"(Kernel(op, target="cpu", threads=None)
+--
+
+A compiled kernel for an op description, a dict or JSON text.
 
 Call it with arrays by operand name. It fills the outputs that are given, allocates the rest, and
 returns them all as a named tuple. `threads` limits the threads of a CPU launch.)";
 
 [[noreturn]] void raise_type_error(const std::string& message) {
-  PyErr_SetString(PyExc_TypeError, message.c_str());
-  throw nb::python_error();
+  raise(PyExc_TypeError, message);
 }
 
 bool broadcasts_to(const Dims& shape, const Dims& rows) {
@@ -57,7 +57,7 @@ size_t count_leading_axes(const OperandSpec& spec, const Dims& shape, const Dims
 }
 
 std::unique_ptr<normjit_kernel> create_kernel(const std::string& op, const std::string& options) {
-  const nb::gil_scoped_release without_gil;
+  const WithoutGil without_gil;
   normjit_kernel* kernel = nullptr;
   check(normjit_kernel_create(nullptr, op.c_str(), options.c_str(), &kernel));
   return std::unique_ptr<normjit_kernel>(kernel);
@@ -65,33 +65,34 @@ std::unique_ptr<normjit_kernel> create_kernel(const std::string& op, const std::
 
 class Kernel {
  public:
-  Kernel(nb::handle op, std::string target, std::optional<int64_t> threads)
+  Kernel(PyObject* op, std::string target, std::optional<int64_t> threads)
       : requested_target_(std::move(target)), threads_(threads) {
     const Json options =
         Json::Object{{"target", requested_target_}, {"threads", threads ? Json(*threads) : Json()}};
-    kernel_ =
-        create_kernel(nb::cast<std::string>(frameworks().attr("to_json")(op)), options.dump());
-    nb::list outputs;
+    kernel_ = create_kernel(read_text(call(framework_function("to_json"), op)), options.dump());
+    const Object outputs = Object::take(PyList_New(0));
     for (const OperandSpec& spec : specs()) {
       const std::string name(name_of(spec.operand));
-      names_.push_back(nb::steal(PyUnicode_InternFromString(name.c_str())));
+      names_.push_back(Object::take(PyUnicode_InternFromString(name.c_str())));
       if (spec.is_output) {
-        outputs.append(names_.back());
+        check_result(PyList_Append(outputs, names_.back()));
         ++output_count_;
       }
     }
-    result_type_ = frameworks().attr("result_type")(nb::tuple(outputs));
+    result_type_ = call(framework_function("result_type"), Object::take(PyList_AsTuple(outputs)));
   }
 
-  nb::object describe(const char* key) const {
-    return nb::module_::import_("json").attr("loads")(kernel_->description)[key];
+  Object describe(const char* key) const {
+    const Object all = call(import_from("json", "loads"), to_python(kernel_->description));
+    return Object::take(PyMapping_GetItemString(all, key));
   }
 
-  nb::tuple arguments() const {
-    return nb::make_tuple(describe("op"), requested_target_, threads_);
+  Object arguments() const {
+    return Object::take(Py_BuildValue("NsN", describe("op").release(), requested_target_.c_str(),
+                                      (threads_ ? to_python(*threads_) : none()).release()));
   }
 
-  nb::object call(PyObject* keywords) const {
+  Object run(PyObject* keywords) const {
     const Given given = match(keywords);
     std::vector<Array> arrays;
     arrays.reserve(specs().size());
@@ -104,7 +105,7 @@ class Kernel {
       const OperandSpec& spec = specs()[index];
       const std::string_view name = name_of(spec.operand);
       if (index > 0) {
-        arrays.push_back(given[index].is_valid()
+        arrays.push_back(given[index] != nullptr
                              ? view_operand(spec, given[index], first)
                              : allocate_array(name, first, spec.dtype, usual_shape(spec, rows)));
       }
@@ -118,7 +119,7 @@ class Kernel {
 
  private:
   // The caller's objects in the order of the operands; null for outputs that are to be allocated.
-  using Given = std::array<nb::handle, kOperandCount>;
+  using Given = std::array<PyObject*, kOperandCount>;
 
   const std::vector<OperandSpec>& specs() const { return kernel_->code.operands; }
 
@@ -130,20 +131,22 @@ class Kernel {
     return join(names);
   }
 
-  size_t find_name(nb::handle name) const {
-    auto found = std::ranges::find_if(names_, [&](nb::handle own) { return own.is(name); });
+  size_t find_name(PyObject* name) const {
+    auto found = std::ranges::find_if(names_, [&](PyObject* own) { return own == name; });
     if (found == names_.end()) {
-      found = std::ranges::find_if(names_, [&](nb::handle own) { return own.equal(name); });
+      found = std::ranges::find_if(names_, [&](PyObject* own) {
+        return check_result(PyObject_RichCompareBool(own, name, Py_EQ)) != 0;
+      });
     }
     if (found == names_.end()) {
-      raise_type_error(fmt::format("this kernel has no operand {}; it has {}",
-                                   nb::repr(name).c_str(), list_operands()));
+      raise_type_error(
+          fmt::format("this kernel has no operand {}; it has {}", repr(name), list_operands()));
     }
     return static_cast<size_t>(found - names_.begin());
   }
 
   Given match(PyObject* keywords) const {
-    Given given;
+    Given given = {};
     PyObject* name = nullptr;
     PyObject* value = nullptr;
     for (Py_ssize_t position = 0;
@@ -153,7 +156,7 @@ class Kernel {
       }
     }
     for (size_t index = 0; index < specs().size(); ++index) {
-      if (!specs()[index].is_output && !given[index].is_valid()) {
+      if (!specs()[index].is_output && given[index] == nullptr) {
         raise_type_error(fmt::format("the input {} is missing; this kernel has {}",
                                      name_of(specs()[index].operand), list_operands()));
       }
@@ -169,7 +172,7 @@ class Kernel {
   }
 
   // The first operand, x or dy, sets the leading axes, the device and the kind of the outputs.
-  Array view_first(nb::handle object) const {
+  Array view_first(PyObject* object) const {
     const OperandSpec& spec = specs().front();
     Array array = view_array(name_of(spec.operand), object);
     const Target& target = kernel_->code.target;
@@ -185,7 +188,7 @@ class Kernel {
     return array;
   }
 
-  static Array view_operand(const OperandSpec& spec, nb::handle object, const Array& first) {
+  static Array view_operand(const OperandSpec& spec, PyObject* object, const Array& first) {
     Array array = view_array(name_of(spec.operand), object);
     require_same_location(array, first);
     check_dtype(spec, array);
@@ -208,18 +211,15 @@ class Kernel {
   }
 
   // Fills the named tuple directly: its constructor would take longer than a small launch.
-  nb::object collect_outputs(const std::vector<Array>& arrays, const Given& given) const {
-    auto* type = reinterpret_cast<PyTypeObject*>(result_type_.ptr());
-    nb::object result = nb::steal(type->tp_alloc(type, output_count_));
-    if (!result.is_valid()) {
-      throw nb::python_error();
-    }
-    Py_ssize_t position = 0;
+  Object collect_outputs(const std::vector<Array>& arrays, const Given& given) const {
+    auto* type = reinterpret_cast<PyTypeObject*>(static_cast<PyObject*>(result_type_));
+    Object result = Object::take(PyType_GenericAlloc(type, output_count_));
+    size_t position = 0;
     for (size_t index = 0; index < arrays.size(); ++index) {
       if (specs()[index].is_output) {
-        nb::object output = given[index].is_valid() ? arrays[index].object
-                                                    : hand_over(arrays[index], arrays.front());
-        PyTuple_SET_ITEM(result.ptr(), position++, output.release().ptr());
+        Object output = given[index] != nullptr ? arrays[index].object
+                                                : hand_over(arrays[index], arrays.front());
+        set_item(result, position++, std::move(output));
       }
     }
     return result;
@@ -228,55 +228,107 @@ class Kernel {
   std::string requested_target_;
   std::optional<int64_t> threads_;
   std::unique_ptr<normjit_kernel> kernel_;
-  std::vector<nb::object> names_;  // Of the operands, interned.
-  nb::object result_type_;
+  std::vector<Object> names_;  // Of the operands, interned.
+  Object result_type_;
   Py_ssize_t output_count_ = 0;
   mutable std::atomic<int> last_device_ = -1;  // The code is loaded on each device that it meets.
 };
 
-// A type slot, since a bound __call__ would pack the keywords into a second dict.
-PyObject* call_kernel(PyObject* self, PyObject* positional, PyObject* keywords) noexcept {
-  try {
-    if (!nb::inst_ready(self)) {
-      raise_type_error("this Kernel has not been initialized");
+struct KernelObject {
+  PyObject base;
+  Kernel* kernel;  // Null until __init__ has succeeded, and then never replaced.
+};
+
+Kernel*& slot_of(PyObject* self) {
+  return reinterpret_cast<KernelObject*>(self)->kernel;
+}
+
+const Kernel& kernel_of(PyObject* self) {
+  if (slot_of(self) == nullptr) {
+    raise_type_error("this Kernel has not been initialized");
+  }
+  return *slot_of(self);
+}
+
+int initialize(PyObject* self, PyObject* positional, PyObject* keywords) {
+  PyObject* result = enter([&] {
+    PyObject* op = nullptr;
+    const char* target = "cpu";
+    PyObject* threads = Py_None;
+    Arguments{positional, keywords}.parse("O|sO:Kernel", {"op", "target", "threads"}, op, target,
+                                          threads);
+    auto kernel = std::make_unique<Kernel>(
+        op, target, threads == Py_None ? std::nullopt : std::optional(read_integer(threads)));
+    if (slot_of(self) != nullptr) {
+      raise_type_error("this Kernel has already been initialized");
     }
+    slot_of(self) = kernel.release();
+    return none();
+  });
+  Py_XDECREF(result);
+  return result != nullptr ? 0 : -1;
+}
+
+void destroy(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  delete slot_of(self);
+  reinterpret_cast<freefunc>(PyType_GetSlot(type, Py_tp_free))(self);
+  Py_DECREF(type);
+}
+
+PyObject* call_kernel(PyObject* self, PyObject* positional, PyObject* keywords) {
+  return enter([&] {
     if (PyTuple_Size(positional) != 0) {
       raise_type_error("a Kernel takes its operands by name, as in kernel(x=x, weight=weight)");
     }
-    return nb::inst_ptr<Kernel>(self)->call(keywords).release().ptr();
-  } catch (...) {
-    set_python_error();
-    return nullptr;
-  }
+    return kernel_of(self).run(keywords);
+  });
+}
+
+PyObject* get_property(PyObject* self, void* key) {
+  return enter([&] { return kernel_of(self).describe(static_cast<const char*>(key)); });
+}
+
+PyGetSetDef property(const char* key, const char* doc) {
+  return {key, get_property, nullptr, doc, const_cast<char*>(key)};
+}
+
+PyObject* reduce(PyObject* self, PyObject* /*unused*/) {
+  return enter([&] {
+    return Object::take(Py_BuildValue("NN", import_from("normjit", "Kernel").release(),
+                                      kernel_of(self).arguments().release()));
+  });
+}
+
+PyObject* represent(PyObject* self) {
+  return enter([&] {
+    const Kernel& kernel = kernel_of(self);
+    return to_python(fmt::format("Kernel({}, target={})", repr(kernel.describe("op")),
+                                 repr(kernel.describe("target"))));
+  });
 }
 
 }  // namespace
 
-void bind_kernel(nb::module_& module) {
-  using nb::literals::operator""_a;
-  static const std::array<PyType_Slot, 2> kSlots = {
-      {{Py_tp_call, reinterpret_cast<void*>(call_kernel)}, {0, nullptr}}};
-  nb::class_<Kernel> type(module, "Kernel", kKernelDoc, nb::type_slots(kSlots.data()));
-  type.attr("__module__") = "normjit";
-  type.def(nb::init<nb::handle, std::string, std::optional<int64_t>>(), "op"_a, "target"_a = "cpu",
-           "threads"_a = nb::none())
-      .def_prop_ro(
-          "op", [](const Kernel& kernel) { return kernel.describe("op"); },
-          "The canonical description.")
-      .def_prop_ro(
-          "target", [](const Kernel& kernel) { return kernel.describe("target"); },
-          "The target, with its architecture.")
-      .def_prop_ro(
-          "origin", [](const Kernel& kernel) { return kernel.describe("origin"); },
-          "Where the code came from: compiled, cache, bundle or memory.")
-      .def("__reduce__",
-           [](const Kernel& kernel) {
-             return nb::make_tuple(nb::type<Kernel>(), kernel.arguments());
-           })
-      .def("__repr__", [](const Kernel& kernel) {
-        return nb::str("Kernel({!r}, target={!r})")
-            .format(kernel.describe("op"), kernel.describe("target"));
-      });
+void bind_kernel(PyObject* module) {
+  static std::array properties = {
+      property("op", "The canonical description."),
+      property("target", "The target, with its architecture."),
+      property("origin", "Where the code came from: compiled, cache, bundle or memory."),
+      PyGetSetDef()};
+  static std::array methods = {PyMethodDef{"__reduce__", reduce, METH_NOARGS, nullptr},
+                               PyMethodDef()};
+  auto slots = std::to_array<PyType_Slot>({{Py_tp_doc, const_cast<char*>(kKernelDoc)},
+                                           {Py_tp_init, reinterpret_cast<void*>(initialize)},
+                                           {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
+                                           {Py_tp_call, reinterpret_cast<void*>(call_kernel)},
+                                           {Py_tp_repr, reinterpret_cast<void*>(represent)},
+                                           {Py_tp_getset, properties.data()},
+                                           {Py_tp_methods, methods.data()},
+                                           {0, nullptr}});
+  PyType_Spec spec = {"normjit.Kernel", sizeof(KernelObject), 0,
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots.data()};
+  check_result(PyModule_AddObjectRef(module, "Kernel", Object::take(PyType_FromSpec(&spec))));
 }
 
 }  // namespace nj::python

@@ -13,9 +13,9 @@ normjit_run_options resources_of(const Array& first, int threads) {
       use_torch_threads(resources);
     }
   } else if (first.api != nullptr &&
-             first.api->current_stream(nb::device::cuda::value, first.location.device,
+             first.api->current_stream(dlpack::DeviceType::cuda, first.location.device,
                                        &resources.stream) != 0) {
-    throw nb::python_error();
+    throw PythonError();
   }
   return resources;
 }
@@ -31,7 +31,7 @@ LaunchScope::LaunchScope(const Array& first, int threads)
 
 const normjit_run_options& LaunchScope::resources(size_t workspace_size) {
   if (workspace_size > 0 && first_.location.family != Family::cpu) {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     const Array bytes =
         allocate_array("the workspace", first_, DType::i8, {static_cast<int64_t>(workspace_size)});
     workspace_ = bytes.object;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "python/native/array.h"
+#include "python/native/threads.h"
 #include "runtime/devices/cuda/context.h"
 
 namespace nj::python {
@@ -22,8 +23,8 @@ class LaunchScope {
  private:
   const Array& first_;
   normjit_run_options resources_;
-  nb::object workspace_;  // Declared before the next, to be released with the GIL.
-  nb::gil_scoped_release without_gil_;
+  Object workspace_;  // Declared before the next, to be released with the GIL.
+  WithoutGil without_gil_;
   std::optional<cuda::ContextScope> device_;
 };
 

@@ -2,32 +2,35 @@
 
 #include "runtime/core/error.h"
 
-namespace nb = nanobind;
-
 namespace nj::python {
 namespace {
 
-nb::handle error_type;
-nb::handle argument_error_type;
+// Like the extension's other static references, these are never released: that would happen after
+// the interpreter has gone.
+PyObject* error_type = nullptr;
+PyObject* argument_error_type = nullptr;
 
-void bind_errors() {
-  const nb::module_ errors = nb::module_::import_("normjit._errors");
-  error_type = nb::object(errors.attr("Error")).release();
-  argument_error_type = nb::object(errors.attr("ArgumentError")).release();
-  nb::register_exception_translator([](const std::exception_ptr& exception, void* /*payload*/) {
-    try {
-      std::rethrow_exception(exception);
-    } catch (const Error&) {
-      set_python_error();
-    }
-  });
-}
-
-nb::handle type_for(normjit_status status) {
+PyObject* type_for(normjit_status status) {
   if (status == NORMJIT_OUT_OF_MEMORY) {
     return PyExc_MemoryError;
   }
   return status == NORMJIT_INVALID_ARGUMENT ? argument_error_type : error_type;
+}
+
+Object create_module() {
+  static PyModuleDef definition = {
+      PyModuleDef_HEAD_INIT, "_native", nullptr, -1, nullptr, nullptr, nullptr, nullptr, nullptr};
+  Object module = Object::take(PyModule_Create(&definition));
+  error_type = import_from("normjit._errors", "Error").release();
+  argument_error_type = import_from("normjit._errors", "ArgumentError").release();
+  check_result(PyModule_AddStringConstant(module, "version", normjit_version()));
+  bind_cache(module);
+  bind_kernel(module);
+  bind_operators(module);
+  bind_model(module);
+  bind_plain_array(module);
+  stop_callers_at_exit();
+  return module;
 }
 
 }  // namespace
@@ -40,28 +43,28 @@ void check(normjit_status status) {
 
 void set_python_error() noexcept {
   try {
-    throw;
-  } catch (nb::python_error& error) {
-    error.restore();
-  } catch (...) {
-    std::string message;
-    const normjit_status status = describe_current_exception(message);
-    // A message may quote a path, or text that was cut short, and so need not be UTF-8.
-    const nb::object text = nb::steal(
-        PyUnicode_DecodeUTF8(message.data(), static_cast<Py_ssize_t>(message.size()), "replace"));
-    PyErr_SetObject(type_for(status).ptr(), text.ptr());
+    try {
+      throw;
+    } catch (const std::exception&) {
+      std::string message;
+      const normjit_status status = describe_current_exception(message);
+      raise(type_for(status), message);
+    }
+  } catch (const PythonError&) {  // NOLINT(bugprone-empty-catch): it is pending.
   }
+}
+
+void add_function(PyObject* module, const char* name, PyCFunctionWithKeywords function,
+                  const char* doc) {
+  // Python keeps a pointer to the definition. The last one, of zeros, ends the table.
+  auto* table = new std::array<PyMethodDef, 2>{};
+  table->front() = {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function)),
+                    METH_VARARGS | METH_KEYWORDS, doc};
+  check_result(PyModule_AddFunctions(module, table->data()));
 }
 
 }  // namespace nj::python
 
-NB_MODULE(_native, module) {  // NOLINT: the macro's own code.
-  // Kernels in other modules' globals may outlive the interpreter, which is no fault.
-  nb::set_leak_warnings(false);
-  module.attr("version") = normjit_version();
-  nj::python::bind_errors();
-  nj::python::bind_cache(module);
-  nj::python::bind_kernel(module);
-  nj::python::bind_operators(module);
-  nj::python::bind_model(module);
+PyMODINIT_FUNC PyInit__native() {  // NOLINT(readability-identifier-naming): Python names it.
+  return nj::python::enter(nj::python::create_module);
 }

@@ -1,6 +1,5 @@
 // normjit.ops, and the pair of operators behind normjit.torch. The rules are the runtime's.
-#include <nanobind/stl/optional.h>
-
+#include <optional>
 #include <vector>
 
 #include "python/native/launch_scope.h"
@@ -20,18 +19,18 @@ class Call {
  public:
   Call() { arrays_.reserve(NORMJIT_MAX_INPUTS + NORMJIT_MAX_OUTPUTS); }  // References stay valid.
 
-  const Tensor& input(std::string_view name, nb::handle object) {
+  const Tensor& input(std::string_view name, PyObject* object) {
     const Array& array = arrays_.emplace_back(view_array(name, object));
     require_same_location(array, arrays_.front());
     return array.tensor;
   }
 
-  const Tensor* optional(std::string_view name, nb::handle object) {
-    return object.is_none() ? nullptr : &input(name, object);
+  const Tensor* optional(std::string_view name, PyObject* object) {
+    return object == Py_None ? nullptr : &input(name, object);
   }
 
   // Returns the outputs, with None for those that the plan lacks.
-  nb::tuple run(Plan plan) {
+  Object run(Plan plan) {
     const Array& first = arrays_.front();
     size_t next = arrays_.size();
     for (std::optional<operators::Argument>& output : plan.outputs) {
@@ -42,11 +41,11 @@ class Call {
       }
     }
     execute(plan, first);
-    nb::list outputs;
-    for (const std::optional<operators::Argument>& output : plan.outputs) {
-      outputs.append(output ? hand_over(arrays_[next++], first) : nb::none());
+    Object outputs = Object::take(PyTuple_New(static_cast<Py_ssize_t>(plan.outputs.size())));
+    for (size_t index = 0; index < plan.outputs.size(); ++index) {
+      set_item(outputs, index, plan.outputs[index] ? hand_over(arrays_[next++], first) : none());
     }
-    return nb::tuple(outputs);
+    return outputs;
   }
 
  private:
@@ -61,148 +60,214 @@ class Call {
 };
 
 // A sequence of sizes, or one size.
-Dims read_normalized_shape(nb::handle object) {
+Dims read_normalized_shape(PyObject* object) {
+  const Object items = Object::take(PySequence_Check(object) != 0 ? PySequence_Tuple(object)
+                                                                  : PyTuple_Pack(1, object));
   std::vector<int64_t> sizes;
-  const auto add = [&](nb::handle item) {
-    if (!nb::try_cast(item, sizes.emplace_back())) {
-      PyErr_Format(PyExc_TypeError, "normalized_shape is %R, but must be a sequence of integers",
-                   object.ptr());
-      throw nb::python_error();
+  for (Py_ssize_t index = 0; index < PyTuple_Size(items); ++index) {
+    try {
+      sizes.push_back(read_integer(item(items, index)));
+    } catch (const PythonError&) {
+      take_exception();
+      raise(
+          PyExc_TypeError,
+          fmt::format("normalized_shape is {}, but must be a sequence of integers", repr(object)));
     }
-  };
-  if (PySequence_Check(object.ptr()) != 0) {
-    for (const nb::handle item : object) {
-      add(item);
-    }
-  } else {
-    add(object);
   }
   return read_shape("normalized_shape", sizes.data(), sizes.size());
 }
 
-Gradients read_output_mask(nb::handle object) {
-  if (PySequence_Check(object.ptr()) == 0 || nb::len(object) != 3) {
-    reject("output_mask is {}, but must be three booleans", nb::repr(object).c_str());
+Gradients read_output_mask(PyObject* object) {
+  if (PySequence_Check(object) == 0 || PySequence_Size(object) != 3) {
+    PyErr_Clear();
+    reject("output_mask is {}, but must be three booleans", repr(object));
   }
-  const auto bit = [&](int index) { return static_cast<bool>(nb::bool_(object[index])); };
+  const auto bit = [&](int index) {
+    return check_result(PyObject_IsTrue(Object::take(PySequence_GetItem(object, index)))) != 0;
+  };
   return {.x = bit(0), .weight = bit(1), .bias = bit(2)};
 }
 
-TorchArguments torch_arguments(Call& call, nb::handle input, nb::handle normalized_shape,
-                               nb::handle weight, nb::handle bias, Eps eps = {}) {
-  return {.input = call.input("input", input),
-          .normalized_shape = read_normalized_shape(normalized_shape),
-          .weight = call.optional("weight", weight),
-          .bias = call.optional("bias", bias),
-          .eps = eps};
+Eps read_eps(PyObject* object) {
+  if (object == Py_None) {
+    return std::nullopt;
+  }
+  const double eps = PyFloat_AsDouble(object);
+  if (PyErr_Occurred() != nullptr) {
+    throw PythonError();
+  }
+  return eps;
 }
 
-nb::tuple fused_rms_norm_ext(nb::handle x, nb::handle scale, double epsilon, nb::handle /*name*/) {
+// The arguments that PyTorch's operators share.
+struct TorchObjects {
+  PyObject* input = nullptr;
+  PyObject* normalized_shape = nullptr;
+  PyObject* weight = Py_None;
+  PyObject* bias = Py_None;
+
+  TorchArguments read(Call& call, Eps eps = {}) const {
+    return {.input = call.input("input", input),
+            .normalized_shape = read_normalized_shape(normalized_shape),
+            .weight = call.optional("weight", weight),
+            .bias = call.optional("bias", bias),
+            .eps = eps};
+  }
+};
+
+Object fused_rms_norm_ext(const Arguments& arguments) {
+  PyObject* x = nullptr;
+  PyObject* scale = nullptr;
+  double epsilon = 1e-5;
+  PyObject* unused_name = nullptr;
+  arguments.parse("OO|dO:fused_rms_norm_ext", {"x", "scale", "epsilon", "name"}, x, scale, epsilon,
+                  unused_name);
   Call call;
   const Tensor& first = call.input("x", x);
   return call.run(operators::fused_rms_norm_ext(first, call.input("scale", scale), epsilon));
 }
 
-nb::tuple fast_ln(nb::handle x, nb::handle scale, nb::handle bias, double epsilon) {
+Object fast_ln(const Arguments& arguments) {
+  PyObject* x = nullptr;
+  PyObject* scale = nullptr;
+  PyObject* bias = nullptr;
+  double epsilon = 1e-5;
+  arguments.parse("OOO|d:fast_ln", {"x", "scale", "bias", "epsilon"}, x, scale, bias, epsilon);
   Call call;
   const Tensor& first = call.input("x", x);
   return call.run(
       operators::fast_ln(first, call.input("scale", scale), call.input("bias", bias), epsilon));
 }
 
-nb::tuple npu_add_rms_norm(nb::handle x1, nb::handle x2, nb::handle gamma, double epsilon) {
+Object npu_add_rms_norm(const Arguments& arguments) {
+  PyObject* x1 = nullptr;
+  PyObject* x2 = nullptr;
+  PyObject* gamma = nullptr;
+  double epsilon = 1e-6;
+  arguments.parse("OOO|d:npu_add_rms_norm", {"x1", "x2", "gamma", "epsilon"}, x1, x2, gamma,
+                  epsilon);
   Call call;
   const Tensor& first = call.input("x1", x1);
   return call.run(operators::npu_add_rms_norm(first, call.input("x2", x2),
                                               call.input("gamma", gamma), epsilon));
 }
 
-nb::object layer_norm(nb::handle input, nb::handle normalized_shape, nb::handle weight,
-                      nb::handle bias, double eps) {
+Object layer_norm(const Arguments& arguments) {
+  TorchObjects given;
+  double eps = 1e-5;
+  arguments.parse("OO|OOd:layer_norm", {"input", "normalized_shape", "weight", "bias", "eps"},
+                  given.input, given.normalized_shape, given.weight, given.bias, eps);
   Call call;
-  return call.run(
-      operators::layer_norm(torch_arguments(call, input, normalized_shape, weight, bias, eps)))[0];
+  return item(call.run(operators::layer_norm(given.read(call, eps))), 0);
 }
 
-nb::tuple native_layer_norm(nb::handle input, nb::handle normalized_shape, nb::handle weight,
-                            nb::handle bias, double eps) {
+Object native_layer_norm(const Arguments& arguments) {
+  TorchObjects given;
+  double eps = 0;
+  arguments.parse("OOOOd:native_layer_norm", {"input", "normalized_shape", "weight", "bias", "eps"},
+                  given.input, given.normalized_shape, given.weight, given.bias, eps);
   Call call;
-  return call.run(operators::native_layer_norm(
-      torch_arguments(call, input, normalized_shape, weight, bias, eps)));
+  return call.run(operators::native_layer_norm(given.read(call, eps)));
 }
 
-nb::tuple native_layer_norm_backward(nb::handle grad_out, nb::handle input,
-                                     nb::handle normalized_shape, nb::handle mean, nb::handle rstd,
-                                     nb::handle weight, nb::handle bias, nb::handle output_mask) {
+Object native_layer_norm_backward(const Arguments& arguments) {
+  TorchObjects given;
+  PyObject* grad_out = nullptr;
+  PyObject* mean = nullptr;
+  PyObject* rstd = nullptr;
+  PyObject* output_mask = nullptr;
+  arguments.parse(
+      "OOOOOOOO:native_layer_norm_backward",
+      {"grad_out", "input", "normalized_shape", "mean", "rstd", "weight", "bias", "output_mask"},
+      grad_out, given.input, given.normalized_shape, mean, rstd, given.weight, given.bias,
+      output_mask);
   Call call;
-  const TorchArguments arguments = torch_arguments(call, input, normalized_shape, weight, bias);
+  const TorchArguments forward = given.read(call);
   return call.run(operators::native_layer_norm_backward(
-      arguments, call.input("grad_out", grad_out), call.input("mean", mean),
-      call.input("rstd", rstd), read_output_mask(output_mask)));
+      forward, call.input("grad_out", grad_out), call.input("mean", mean), call.input("rstd", rstd),
+      read_output_mask(output_mask)));
 }
 
-nb::object rms_norm(nb::handle input, nb::handle normalized_shape, nb::handle weight, Eps eps) {
+Object rms_norm(const Arguments& arguments) {
+  TorchObjects given;
+  PyObject* eps = Py_None;
+  arguments.parse("OO|OO:rms_norm", {"input", "normalized_shape", "weight", "eps"}, given.input,
+                  given.normalized_shape, given.weight, eps);
   Call call;
-  return call.run(operators::rms_norm(
-      torch_arguments(call, input, normalized_shape, weight, nb::none(), eps)))[0];
+  return item(call.run(operators::rms_norm(given.read(call, read_eps(eps)))), 0);
 }
 
-nb::tuple training_forward(nb::handle input, nb::handle residual, nb::handle weight,
-                           nb::handle bias, nb::handle normalized_shape, Eps eps,
-                           double weight_offset, bool centered, bool statistics) {
+Object training_forward(const Arguments& arguments) {
+  TorchObjects given;
+  PyObject* residual = nullptr;
+  PyObject* eps = nullptr;
+  double weight_offset = 0;
+  int centered = 0;
+  int statistics = 1;
+  arguments.parse("OOOOOOdp|p:training_forward",
+                  {"input", "residual", "weight", "bias", "normalized_shape", "eps",
+                   "weight_offset", "centered", "statistics"},
+                  given.input, residual, given.weight, given.bias, given.normalized_shape, eps,
+                  weight_offset, centered, statistics);
   Call call;
-  const TorchArguments arguments =
-      torch_arguments(call, input, normalized_shape, weight, bias, eps);
-  return call.run(operators::training_forward(centered ? Norm::layer : Norm::rms, arguments,
+  const TorchArguments forward = given.read(call, read_eps(eps));
+  return call.run(operators::training_forward(centered != 0 ? Norm::layer : Norm::rms, forward,
                                               call.optional("residual", residual), weight_offset,
-                                              statistics));
+                                              statistics != 0));
 }
 
-nb::tuple training_backward(nb::handle grad_y, nb::handle grad_sum, nb::handle input,
-                            nb::handle mean, nb::handle rstd, nb::handle weight, nb::handle bias,
-                            nb::handle normalized_shape, double weight_offset,
-                            nb::handle output_mask) {
+Object training_backward(const Arguments& arguments) {
+  TorchObjects given;
+  PyObject* grad_y = nullptr;
+  PyObject* grad_sum = nullptr;
+  PyObject* mean = nullptr;
+  PyObject* rstd = nullptr;
+  double weight_offset = 0;
+  PyObject* output_mask = nullptr;
+  arguments.parse("OOOOOOOOdO:training_backward",
+                  {"grad_y", "grad_sum", "input", "mean", "rstd", "weight", "bias",
+                   "normalized_shape", "weight_offset", "output_mask"},
+                  grad_y, grad_sum, given.input, mean, rstd, given.weight, given.bias,
+                  given.normalized_shape, weight_offset, output_mask);
   Call call;
-  const TorchArguments arguments = torch_arguments(call, input, normalized_shape, weight, bias);
+  const TorchArguments forward = given.read(call);
   const operators::Saved saved{.grad_y = call.input("grad_y", grad_y),
                                .grad_sum = call.optional("grad_sum", grad_sum),
                                .mean = call.optional("mean", mean),
                                .rstd = call.input("rstd", rstd)};
   return call.run(
-      operators::training_backward(arguments, saved, weight_offset, read_output_mask(output_mask)));
+      operators::training_backward(forward, saved, weight_offset, read_output_mask(output_mask)));
 }
 
 }  // namespace
 
-void bind_operators(nb::module_& module) {
-  // None gets past nanobind, so that the error for it names the argument.
-  const auto arg = [](const char* name) { return nb::arg(name).none(); };
-  module.def("fused_rms_norm_ext", fused_rms_norm_ext, arg("x"), arg("scale"),
-             nb::arg("epsilon") = 1e-5, arg("name") = nb::none(),
-             "PaddlePaddle's RMSNorm over the last axis. Returns (y, invvar).");
-  module.def("fast_ln", fast_ln, arg("x"), arg("scale"), arg("bias"), nb::arg("epsilon") = 1e-5,
-             "PaddlePaddle's LayerNorm over the last axis. Returns (y, mean, invvar).");
-  module.def("npu_add_rms_norm", npu_add_rms_norm, arg("x1"), arg("x2"), arg("gamma"),
-             nb::arg("epsilon") = 1e-6, "torch_npu's RMSNorm of x1 + x2. Returns (y, rstd, x).");
-  module.def("layer_norm", layer_norm, arg("input"), arg("normalized_shape"),
-             arg("weight") = nb::none(), arg("bias") = nb::none(), nb::arg("eps") = 1e-5,
-             "PyTorch's LayerNorm. Returns y.");
-  module.def("native_layer_norm", native_layer_norm, arg("input"), arg("normalized_shape"),
-             arg("weight"), arg("bias"), nb::arg("eps"),
-             "PyTorch's LayerNorm with its statistics. Returns (y, mean, rstd).");
-  module.def("native_layer_norm_backward", native_layer_norm_backward, arg("grad_out"),
-             arg("input"), arg("normalized_shape"), arg("mean"), arg("rstd"), arg("weight"),
-             arg("bias"), arg("output_mask"),
-             "Returns (dx, dweight, dbias), with None for those that the mask leaves out.");
-  module.def("rms_norm", rms_norm, arg("input"), arg("normalized_shape"),
-             arg("weight") = nb::none(), arg("eps") = nb::none(), "PyTorch's RMSNorm. Returns y.");
-
-  module.def("training_forward", training_forward, arg("input"), arg("residual"), arg("weight"),
-             arg("bias"), arg("normalized_shape"), arg("eps"), nb::arg("weight_offset"),
-             nb::arg("centered"), nb::arg("statistics") = true);
-  module.def("training_backward", training_backward, arg("grad_y"), arg("grad_sum"), arg("input"),
-             arg("mean"), arg("rstd"), arg("weight"), arg("bias"), arg("normalized_shape"),
-             nb::arg("weight_offset"), arg("output_mask"));
+// Python reads a function's signature from the head of its documentation.
+void bind_operators(PyObject* module) {
+  define<fused_rms_norm_ext>(module, "fused_rms_norm_ext",
+                             "fused_rms_norm_ext(x, scale, epsilon=1e-5, name=None)\n--\n\n"
+                             "PaddlePaddle's RMSNorm over the last axis. Returns (y, invvar).");
+  define<fast_ln>(module, "fast_ln",
+                  "fast_ln(x, scale, bias, epsilon=1e-5)\n--\n\n"
+                  "PaddlePaddle's LayerNorm over the last axis. Returns (y, mean, invvar).");
+  define<npu_add_rms_norm>(module, "npu_add_rms_norm",
+                           "npu_add_rms_norm(x1, x2, gamma, epsilon=1e-6)\n--\n\n"
+                           "torch_npu's RMSNorm of x1 + x2. Returns (y, rstd, x).");
+  define<layer_norm>(module, "layer_norm",
+                     "layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-5)\n--\n\n"
+                     "PyTorch's LayerNorm. Returns y.");
+  define<native_layer_norm>(module, "native_layer_norm",
+                            "native_layer_norm(input, normalized_shape, weight, bias, eps)\n--\n\n"
+                            "PyTorch's LayerNorm with its statistics. Returns (y, mean, rstd).");
+  define<native_layer_norm_backward>(
+      module, "native_layer_norm_backward",
+      "native_layer_norm_backward(grad_out, input, normalized_shape, mean, rstd, weight, bias, "
+      "output_mask)\n--\n\n"
+      "Returns (dx, dweight, dbias), with None for those that the mask leaves out.");
+  define<rms_norm>(module, "rms_norm",
+                   "rms_norm(input, normalized_shape, weight=None, eps=None)\n--\n\n"
+                   "PyTorch's RMSNorm. Returns y.");
+  define<training_forward>(module, "training_forward");
+  define<training_backward>(module, "training_backward");
 }
 
 }  // namespace nj::python

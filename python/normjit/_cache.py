@@ -1,12 +1,16 @@
 """Compiling ahead of use, and what the process has compiled so far."""
 
+import json
 import os
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeAlias
 
+from normjit._errors import ArgumentError
 from normjit._frameworks import to_json
-from normjit._model import Source
+from normjit._model import ModelOp, Source
 from normjit.lib import _native
+
+Inputs: TypeAlias = "Source | ModelOp | Iterable[Inputs]"
 
 
 class Counters(NamedTuple):
@@ -25,19 +29,43 @@ def counters() -> Counters:
     return Counters(*_native.counters())
 
 
+def _is_json_text(text: str) -> bool:
+    return text.lstrip().startswith(("{", "[")) and not os.path.exists(text)
+
+
+def _job_inputs(inputs: Inputs) -> Iterator[object]:
+    """Yields the inputs of a job, in which every string is a path."""
+    if isinstance(inputs, ModelOp):
+        yield inputs.op
+    elif isinstance(inputs, Mapping):
+        yield inputs
+    elif isinstance(inputs, str) and _is_json_text(inputs):
+        yield json.loads(_native.rewrite_json(inputs))
+    elif isinstance(inputs, str | bytes | os.PathLike):
+        yield os.fsdecode(inputs)
+    elif isinstance(inputs, Iterable):
+        for each in inputs:
+            yield from _job_inputs(each)
+    else:
+        raise ArgumentError(
+            f"an input must be an op, a config, a path or JSON text, not {type(inputs).__name__}"
+        )
+
+
 def precompile(
-    inputs: Source | Iterable[Source],
+    inputs: Inputs,
     targets: str | Iterable[str] = "cpu",
     output: str | os.PathLike[str] | None = None,
     threads: int | None = None,
 ) -> None:
-    """Compiles kernels in parallel, for op descriptions, model configs, or paths of either.
+    """Compiles kernels in parallel, for op descriptions, model configs, or what `model` returns.
 
-    With `output`, it makes or adds to a bundle in that folder. Without, it warms up this process.
+    A description or a config is a dict, JSON text or a path. With `output`, it makes or adds to a
+    bundle in that folder. Without, it warms up this process. Ctrl-C stops it after the kernels under
+    way, and those that are finished stay.
     """
-    items = [inputs] if isinstance(inputs, str | os.PathLike | Mapping) else inputs
     job = {
-        "inputs": [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items],
+        "inputs": list(_job_inputs(inputs)),
         "targets": [targets] if isinstance(targets, str) else list(targets),
         "output": None if output is None else os.fspath(output),
         "threads": threads,

@@ -11,3 +11,7 @@ class ArgumentError(Error, ValueError):
     """A wrong description, shape, dtype or device. The message names the argument."""
 
     __module__ = "normjit"
+
+
+class StorageError(ArgumentError):
+    """A tensor reaches beyond its storage, so PyTorch's own code must not be tried on it either."""

@@ -6,7 +6,7 @@ import functools
 import json
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from normjit._errors import ArgumentError
 
@@ -33,13 +33,35 @@ class Framework(enum.IntEnum):
     TORCH = 2
 
 
-def classify(array_type: type) -> tuple[int, Allocator]:
-    """Returns a type's framework, and the function that allocates beside one of its arrays."""
-    if issubclass(array_type, getattr(sys.modules.get("torch"), "Tensor", ())):
-        return Framework.TORCH.value, _empty_torch
+class ArrayType(NamedTuple):
+    framework: int
+    is_subclass: bool
+    """Whether it is a kind of tensor that may change what PyTorch's functions do."""
+    exchange_api: object
+    empty: Allocator
+    """Allocates beside one of its arrays."""
+
+
+def _exchange_api(array_type: type) -> object:
+    return getattr(array_type, "__dlpack_c_exchange_api__", None)
+
+
+def classify(array_type: type) -> ArrayType:
+    """Returns what the extension remembers about a type."""
+    torch = sys.modules.get("torch")
+    if torch is not None and issubclass(array_type, getattr(torch, "Tensor", ())):
+        is_subclass = array_type not in (torch.Tensor, torch.nn.Parameter)
+        # A subclass has no say in where its memory is.
+        return ArrayType(Framework.TORCH, is_subclass, _exchange_api(torch.Tensor), _empty_torch)
     if issubclass(array_type, getattr(sys.modules.get("numpy"), "ndarray", ())):
-        return Framework.NUMPY.value, _empty_numpy
-    return Framework.OTHER.value, _empty_other
+        return ArrayType(Framework.NUMPY, False, _exchange_api(array_type), _empty_numpy)
+    return ArrayType(Framework.OTHER, False, _exchange_api(array_type), _empty_other)
+
+
+def ask_tensor(method: Callable[[Any], object], tensor: Any) -> object:
+    """Calls a method of `torch.Tensor`, past any `__torch_function__`."""
+    with sys.modules["torch"]._C.DisableTorchFunction():
+        return method(tensor)
 
 
 @functools.cache
@@ -104,7 +126,7 @@ def export(name: str, array: Any) -> tuple[object, int | None]:
         raise TypeError(f"{name} must be an array with __dlpack__, not {type(array).__name__}")
     dtype = None
     # NumPy does not export the dtypes that ml_dtypes adds, but their bits it does.
-    if classify(type(array))[0] == Framework.NUMPY and str(array.dtype) in _DTYPES:
+    if classify(type(array)).framework == Framework.NUMPY and str(array.dtype) in _DTYPES:
         dtype = _DTYPES.index(str(array.dtype))
         array = array.view(f"u{array.itemsize}") if array.itemsize <= 2 else array
     try:

@@ -47,10 +47,6 @@ normjit_status normjit_precompile(normjit_context* context, const char* job_json
     nj::Context& owner = nj::context_or_default(context);
     const nj::PrecompileJob job =
         nj::parse_precompile_job(owner, nj::parse_argument(job_json, "the job"));
-    const nj::PrecompileReport report = nj::precompile(owner, job);
-    if (!report.failures.empty()) {
-      nj::fail(report.failures.front().status, "{} of {} kernels failed; the first: {}",
-               report.failures.size(), job.requests.size(), report.failures.front().message);
-    }
+    nj::throw_if_failed(nj::precompile(owner, job));
   });
 }

@@ -85,6 +85,9 @@ PrecompileReport precompile(Context& context, const PrecompileJob& job,
   std::atomic<size_t> next = 0;
   run_on_threads(std::min(static_cast<size_t>(job.threads), job.requests.size()), [&] {
     for (size_t index = next++; index < job.requests.size(); index = next++) {
+      if (job.stop.stop_requested()) {
+        return;
+      }
       const Request& request = job.requests[index];
       std::unique_lock lock(report_mutex, std::defer_lock);
       try {
@@ -103,6 +106,13 @@ PrecompileReport precompile(Context& context, const PrecompileJob& job,
   });
   std::ranges::sort(report.failures, {}, &PrecompileFailure::message);
   return report;
+}
+
+void throw_if_failed(const PrecompileReport& report) {
+  if (!report.failures.empty()) {
+    fail(report.failures.front().status, "{} of {} kernels failed; the first: {}",
+         report.failures.size(), report.finished(), report.failures.front().message);
+  }
 }
 
 }  // namespace nj

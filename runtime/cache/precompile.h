@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,7 @@ struct PrecompileJob {
   std::vector<Request> requests;  // Distinct.
   std::string output;             // The bundle's folder; empty to warm up the context.
   int threads = 1;
+  std::stop_token stop = {};  // Once it is set, no further kernel is begun.
 };
 
 // Reads the job of normjit_precompile(), and every file that it names.
@@ -37,5 +39,8 @@ struct PrecompileReport {
 // thread at a time, and must not throw.
 PrecompileReport precompile(Context& context, const PrecompileJob& job,
                             const std::function<void(const PrecompileReport&)>& on_progress = {});
+
+// Throws the first failure, if there is one.
+void throw_if_failed(const PrecompileReport& report);
 
 }  // namespace nj

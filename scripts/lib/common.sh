@@ -95,7 +95,7 @@ configure() {
   fi
   # The Python package is built once need_python has made its environment.
   local python=(-DNORMJIT_PYTHON=OFF)
-  if "$NORMJIT_VENV/bin/python" -c 'import nanobind' 2>/dev/null; then
+  if "$NORMJIT_VENV/bin/python" -c 'import scikit_build_core' 2>/dev/null; then
     python=(-DNORMJIT_PYTHON=ON "-DPython_EXECUTABLE=$NORMJIT_VENV/bin/python")
   fi
   cmake -S . -B "$BUILD_DIR" "${generator[@]}" "${python[@]}" --log-level=WARNING \
