@@ -29,7 +29,7 @@ run_program() {
 
 # Builds a target, then runs Python with the other arguments.
 run_python() {
-  need_packages "${BUILD_PACKAGES[@]}" python3-dev python3-venv
+  need_packages "${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}"
   need_python
   build "$1" >&2
   PYTHONPATH=$BUILD_DIR/python:benchmarks:benchmarks/python:tools "$NORMJIT_VENV/bin/python" "${@:2}"
@@ -63,7 +63,7 @@ case $name in
   backward) run_python normjit_python benchmarks/python/backward.py "$@" ;;
   quant | tokens) run_python normjit_python "benchmarks/models/$name.py" "$@" ;;
   cuda-compile | cuda-launch)
-    need_packages python3-venv
+    need_packages "${PYTHON_PACKAGES[@]}"
     need_cuda
     run_program "bench_${name/-/_}" "$@"
     ;;

@@ -4,13 +4,15 @@ set -euo pipefail
 BUILD_DIR=$PWD/build
 export NORMJIT_VENV=${NORMJIT_VENV:-$PWD/.venv}
 
+# The build runs nothing of mlir-22-tools, but MLIR's CMake files fail without it.
 BUILD_PACKAGES=(
-  g++ cmake ninja-build ccache lld-22 llvm-22-dev libmlir-22-dev zlib1g-dev libzstd-dev
-  libfmt-dev libspdlog-dev rapidjson-dev libxxhash-dev libkainjow-mustache-dev libcli11-dev
-  doctest-dev
+  g++ cmake ninja-build ccache git lld-22 llvm-22-dev libmlir-22-dev mlir-22-tools zlib1g-dev
+  libzstd-dev libfmt-dev libspdlog-dev rapidjson-dev libxxhash-dev libkainjow-mustache-dev
+  libcli11-dev doctest-dev
 )
-TEST_PACKAGES=(binutils clang-22 git pkg-config python3-dev python3-venv qemu-user)
-LINT_PACKAGES=(clang-format-22 clang-tidy-22 git python3-venv)
+PYTHON_PACKAGES=(ca-certificates python3-dev python3-venv)
+TEST_PACKAGES=("${PYTHON_PACKAGES[@]}" binutils clang-22 pkg-config qemu-user)
+LINT_PACKAGES=("${PYTHON_PACKAGES[@]}" clang-format-22 clang-tidy-22)
 
 say() {
   echo "dev: $*" >&2
@@ -18,6 +20,17 @@ say() {
 
 is_debian_12() {
   grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
+}
+
+as_root() {
+  if [[ $EUID -eq 0 ]]; then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    say "there is no sudo, so run this as root: $*"
+    exit 1
+  fi
 }
 
 # Installs the Debian packages that are missing. On another system it names them, and goes on.
@@ -37,14 +50,12 @@ need_packages() {
     return
   fi
   say "installing with apt-get: ${missing[*]}"
-  local as_root=()
-  if [[ $EUID -ne 0 ]]; then
-    as_root=(sudo)
-  fi
   # One unreachable source should not stop an installation that does not need it.
-  "${as_root[@]}" apt-get update -qq || true
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  local install='apt-get update -qq; apt-get install -y -qq --no-install-recommends'
+  if ! as_root env DEBIAN_FRONTEND=noninteractive sh -c "$install ${missing[*]}" >/dev/null; then
+    say "that failed. If apt found no LLVM 22, add Debian's suite bookworm-security to its sources."
+    exit 1
+  fi
 }
 
 # Makes the Python environment, and installs a requirements file unless it has done so before.
@@ -84,10 +95,18 @@ need_cuda() {
   export CUDA_HOME=${folders[0]}
 }
 
+# With a base folder, ccache sees relative paths, which are the same in each build folder.
+share_ccache_between_folders() {
+  if [[ -z $(ccache --get-config base_dir) ]]; then
+    export CCACHE_BASEDIR=$PWD
+  fi
+}
+
 configure() {
   local launcher=""
   if command -v ccache >/dev/null; then
     launcher=ccache
+    share_ccache_between_folders
   fi
   local generator=(-G Ninja)
   if [[ -f $BUILD_DIR/CMakeCache.txt ]]; then
@@ -108,4 +127,17 @@ build() {
   configure
   say "building in $BUILD_DIR"
   cmake --build "$BUILD_DIR" --parallel "$(nproc)" ${1:+--target "$@"}
+}
+
+# Runs ctest in a build folder with the other arguments, then names what was skipped, pass or fail.
+run_ctest() {
+  local report status=0 whole=1000000000
+  report=$(realpath "$1")/Testing/report.xml
+  rm -f "$report"
+  ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --output-junit "$report" \
+    --test-output-size-passed $whole --test-output-size-failed $whole "${@:2}" || status=$?
+  if [[ -f $report ]]; then
+    python3 scripts/lib/skipped.py "$report"
+  fi
+  return $status
 }
