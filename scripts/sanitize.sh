@@ -24,8 +24,7 @@ build_with() {
 
 run_address() {
   build_with build-asan address,undefined
-  UBSAN_OPTIONS=print_stacktrace=1 \
-    ctest --test-dir build-asan --parallel "$(nproc)" --output-on-failure "$@"
+  UBSAN_OPTIONS=print_stacktrace=1 run_ctest build-asan "$@"
 }
 
 run_thread() {

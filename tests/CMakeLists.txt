@@ -20,13 +20,7 @@ function(normjit_test_program name)
   add_dependencies(${name} normjit_plugins)
 endfunction()
 
-# Adds a test that runs COMMAND with the tests' own cache and any further ENVIRONMENT.
-function(normjit_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;ENVIRONMENT")
-  add_test(NAME ${name} COMMAND ${arg_COMMAND})
-  set_property(TEST ${name} PROPERTY ENVIRONMENT
-    NORMJIT_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache ${arg_ENVIRONMENT})
-endfunction()
+include(support/Suites.cmake)
 
 # Each folder with a CMakeLists.txt is a suite, or a device double that suites use.
 normjit_add_folders(support/*)

@@ -4,4 +4,6 @@ if(TARGET cuda_driver)
   add_dependencies(example_cuda_decode normjit_plugins)
   normjit_test(example_cuda_decode COMMAND example_cuda_decode
     ENVIRONMENT LD_LIBRARY_PATH=${NORMJIT_CUDA_DOUBLE_DIR})
+else()
+  normjit_skip(example_cuda_decode "it needs cuda.h")
 endif()

@@ -1,5 +1,6 @@
 if(NOT NORMJIT_MLIR)
-  return() # These tests compile kernels for the CPU.
+  normjit_skip(cache "it needs NORMJIT_MLIR")
+  return()
 endif()
 
 normjit_test_program(cache_tests SOURCES *_test.cpp faults.cpp support.cpp)
@@ -26,4 +27,6 @@ if(NORMJIT_SHARED_LLVM)
     normjit_test(other_llvm_${order}
       COMMAND llvm_host ${NORMJIT_SHARED_LLVM} ${order} $<TARGET_FILE:normjit_mlir>)
   endforeach()
+else()
+  normjit_skip(other_llvm "it needs a shared LLVM 22")
 endif()

@@ -1,4 +1,5 @@
 if(NOT NORMJIT_MLIR)
+  normjit_skip(cpu "it needs NORMJIT_MLIR")
   return()
 endif()
 
@@ -22,9 +23,13 @@ endif()
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   normjit_test(conformance_cpu_baseline COMMAND normjit_conformance
     ENVIRONMENT NORMJIT_TEST_TARGET=cpu:x86-64)
+else()
+  normjit_skip(conformance_cpu_baseline "it needs an x86-64 processor")
 endif()
 
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   normjit_test(libraries COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/check_libraries.sh
     $<TARGET_FILE:normjit> $<TARGET_FILE:normjit_compiler> $<TARGET_FILE:normjit_mlir>)
+else()
+  normjit_skip(libraries "it needs a build without sanitizers")
 endif()

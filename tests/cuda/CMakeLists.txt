@@ -3,10 +3,9 @@ set(on_double LD_LIBRARY_PATH=${NORMJIT_CUDA_DOUBLE_DIR} NORMJIT_TEST_TARGET=cud
 
 normjit_test(conformance_cuda_nvrtc COMMAND normjit_conformance
   ENVIRONMENT ${on_double} NORMJIT_TEST_TOOLCHAIN=nvrtc)
-if(NORMJIT_MLIR)
-  normjit_test(conformance_cuda_mlir COMMAND normjit_conformance
-    ENVIRONMENT ${on_double} NORMJIT_TEST_TOOLCHAIN=mlir NORMJIT_NVRTC=/hidden)
-endif()
+normjit_test(conformance_cuda_mlir NEEDS NORMJIT_MLIR
+  COMMAND normjit_conformance
+  ENVIRONMENT ${on_double} NORMJIT_TEST_TOOLCHAIN=mlir NORMJIT_NVRTC=/hidden)
 
 find_program(NORMJIT_PTXAS ptxas HINTS $ENV{CUDA_HOME}/bin /usr/local/cuda/bin)
 if(NOT NORMJIT_PTXAS)
@@ -28,7 +27,6 @@ normjit_test(cuda COMMAND normjit_cuda_tests --test-suite-exclude=resources
   ENVIRONMENT ${on_double} CUDA_DOUBLE_DEVICES=90,90,86,120 CUDA_DOUBLE_DRIVER=13090)
 normjit_test(cuda_resources COMMAND normjit_cuda_tests --test-suite=resources)
 
-if(NORMJIT_PYTHON AND NORMJIT_MLIR)
-  normjit_test(cuda_command COMMAND ${Python_EXECUTABLE} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}
-    ENVIRONMENT NORMJIT_COMMAND=$<TARGET_FILE:normjit_cli> CUDA_DOUBLE=${NORMJIT_CUDA_DOUBLE_DIR})
-endif()
+normjit_test(cuda_command NEEDS NORMJIT_PYTHON NORMJIT_MLIR
+  COMMAND ${Python_EXECUTABLE} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}
+  ENVIRONMENT NORMJIT_COMMAND=$<TARGET_FILE:normjit_cli> CUDA_DOUBLE=${NORMJIT_CUDA_DOUBLE_DIR})

@@ -5,4 +5,6 @@ if(TARGET cuda_driver)
   target_link_libraries(cuda_double_tests PRIVATE normjit_test_main cuda_driver)
   normjit_test(cuda_double COMMAND cuda_double_tests
     ENVIRONMENT LD_LIBRARY_PATH=${NORMJIT_CUDA_DOUBLE_DIR})
+else()
+  normjit_skip(cuda_double "it needs cuda.h")
 endif()

@@ -1,8 +1,9 @@
 if(NOT NORMJIT_PYTHON OR NOT NORMJIT_MLIR)
+  normjit_skip(python "it needs NORMJIT_PYTHON and NORMJIT_MLIR")
   return()
 endif()
 
-set(pytest ${Python_EXECUTABLE} -m pytest -q -rfEs)
+set(pytest ${Python_EXECUTABLE} -m pytest -q)
 # OpenMP's threads would otherwise spin on the cores that other tests need, and malloc would fault
 # in every large tensor anew.
 set(environment PYTHONPATH=${NORMJIT_PYTHON_PATH} OMP_WAIT_POLICY=passive

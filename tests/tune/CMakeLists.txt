@@ -1,5 +1,6 @@
 if(NOT NORMJIT_MLIR)
-  return() # These tests compile kernels for the CPU.
+  normjit_skip(tune "it needs NORMJIT_MLIR")
+  return()
 endif()
 
 normjit_test_program(tune_tests SOURCES *_test.cpp ../cache/support.cpp LIBRARIES normjit_harness)
