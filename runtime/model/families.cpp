@@ -120,7 +120,7 @@ std::string spelling_of(std::string_view name) {
   reject(
       "unknown model family {0}. To add it, describe its norms in a JSON file, and pass that with "
       "--families (the option \"families\" in the APIs). If its code has the norms of Llama, the "
-      "whole file is {{{0}: {{\"like\": \"llama\"}}}}. docs/models.md has the format",
+      "whole file is {{{0}: {{\"like\": \"llama\"}}}}. The manual's page on models has the format",
       quote(name));
 }
 

@@ -1,13 +1,17 @@
-"""The `run`, `emit` and `model --run` commands, as a user calls them."""
+"""The `run`, `emit` and `model --run` commands and the help, as a user calls them."""
 
 import json
 import os
+import re
+import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-LLAMA = Path(__file__).parents[2] / "examples" / "llama-8b.json"
+ROOT = Path(__file__).parents[2]
+LLAMA = ROOT / "examples" / "llama-8b.json"
 FLAGS = ["--norm", "rms", "--hidden", "111", "--dtype", "bf16", "--residual"]
 OP = {"norm": "rms", "hidden": 111, "dtype": "bf16", "residual": True}
 
@@ -25,6 +29,36 @@ def normjit(tmp_path):
         )
 
     return run
+
+
+def test_the_version_names_the_commit(normjit):
+    version = re.fullmatch(r"normjit \d+\.\d+\.\d+ \(commit (.+)\)\n", normjit("--version").stdout)
+    assert re.fullmatch(r"[0-9a-f]{12}(-dirty)?|unknown", version[1])
+    if (ROOT / ".git").exists():
+        assert (
+            subprocess.run(["git", "-C", ROOT, "cat-file", "-e", version[1][:12]]).returncode == 0
+        )
+
+
+def test_each_help_has_an_example_that_runs(normjit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(LLAMA, "config.json")
+
+    def example_in(help_text):
+        return shlex.split(re.search(r"^Example:\n  normjit (.+)", help_text, re.MULTILINE)[1])
+
+    overview = normjit("--help").stdout
+    commands = re.findall(r"^  (\w+)  +\w", overview.partition("Subcommands:")[2], re.MULTILINE)
+    assert len(commands) >= 8
+    examples = {command: example_in(normjit(command, "--help").stdout) for command in commands}
+    assert example_in(overview) in examples.values()
+
+    # This reads the same arguments, and saves the time of a search.
+    examples["tune"].append("--forget")
+    for command, example in examples.items():
+        assert example[0] == command
+        result = normjit(*example)
+        assert result.returncode == 0, result.stderr
 
 
 def test_run_compiles_once_then_loads(normjit):
@@ -111,6 +145,7 @@ def test_output_that_cannot_be_written_is_a_failure(stage):
         (["run", *FLAGS, "--rows", "100000000"], 2, "more than"),
         (["run", *FLAGS, "--toolchain", "nvrtc"], 2, "must be one of mlir"),
         (["emit", *FLAGS, "--stage", "ptx"], 2, "ir, source, asm"),
+        (["paths", "includes"], 2, 'no folder named "includes"'),
         (["frobnicate"], 2, "frobnicate"),
     ],
 )

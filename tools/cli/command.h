@@ -44,5 +44,6 @@ std::unique_ptr<Command> make_precompile_command();
 std::unique_ptr<Command> make_cache_command();
 std::unique_ptr<Command> make_tune_command();
 std::unique_ptr<Command> make_doctor_command();
+std::unique_ptr<Command> make_paths_command();
 
 }  // namespace nj::cli

@@ -5,6 +5,7 @@
 #include "runtime/core/error.h"
 #include "runtime/core/text.h"
 #include "tools/cli/command.h"
+#include "tools/cli/commit.h"
 
 namespace nj::cli {
 namespace {
@@ -14,19 +15,34 @@ constexpr int kBadInput = 2;
 struct Entry {
   const char* name;
   const char* summary;
+  const char* example;
   std::unique_ptr<Command> (*make)();
 };
 
 const std::vector<Entry> kCommands = {
-    {"run", "Compile or load a kernel, check it against float64, and time it", make_run_command},
-    {"emit", "Print a kernel's row program, source or assembly", make_emit_command},
-    {"model", "List the norms of a model as ops, from its config.json", make_model_command},
-    {"precompile", "Compile the kernels of models and ops into a bundle", make_precompile_command},
-    {"cache", "List, verify, prune or clear stored kernels", make_cache_command},
+    {"run", "Compile or load a kernel, check it against float64, and time it",
+     "normjit run --norm rms --hidden 4096 --dtype bf16 --residual --rows 64", make_run_command},
+    {"emit", "Print a kernel's row program, source or assembly",
+     "normjit emit --norm layer --hidden 768 --dtype f16 --target cuda:sm_90 --stage source",
+     make_emit_command},
+    {"model", "List the norms of a model as ops, from its config.json",
+     "normjit model config.json --dtype bf16 --json", make_model_command},
+    {"precompile", "Compile the kernels of models and ops into a bundle",
+     "normjit precompile config.json --target cpu:x86-64-v3 --output bundle",
+     make_precompile_command},
+    {"cache", "List, verify, prune or clear stored kernels", "normjit cache prune --max-size 200MB",
+     make_cache_command},
     {"tune", "Find and store the fastest schedule of an op, or of a model's ops",
-     make_tune_command},
-    {"doctor", "Say which targets work here, and why the others do not", make_doctor_command},
+     "normjit tune --norm rms --hidden 4096 --dtype bf16 --rows 1,64", make_tune_command},
+    {"doctor", "Say which targets work here, and why the others do not",
+     "normjit doctor --target cpu", make_doctor_command},
+    {"paths", "Say where the headers, the library, the CMake package and the manual are",
+     "normjit paths lib", make_paths_command},
 };
+
+std::string example_footer(const Entry& entry) {
+  return fmt::format("Example:\n  {}", entry.example);
+}
 
 class SubcommandArguments final : public Arguments {
  public:
@@ -78,7 +94,9 @@ std::vector<std::string> prepare_words(int argc, char** argv) {
 
 int dispatch(int argc, char** argv) {
   CLI::App app("A JIT compiler for normalization kernels.", "normjit");
-  app.set_version_flag("--version", std::string("normjit ") + normjit_version());
+  app.set_version_flag("--version",
+                       fmt::format("normjit {} (commit {})", normjit_version(), source_commit()));
+  app.footer(example_footer(kCommands.front()));
   app.require_subcommand(0, 1);
   app.failure_message([](const CLI::App* failed, const CLI::Error& error) {
     return CLI::FailureMessage::simple(failed,
@@ -87,6 +105,7 @@ int dispatch(int argc, char** argv) {
   std::map<const CLI::App*, std::unique_ptr<Command>> commands;
   for (const Entry& entry : kCommands) {
     CLI::App* subcommand = app.add_subcommand(entry.name, entry.summary);
+    subcommand->footer(example_footer(entry));
     SubcommandArguments arguments(*subcommand);
     commands[subcommand] = entry.make();
     commands[subcommand]->declare(arguments);
