@@ -1,7 +1,8 @@
-"""Checks an installed normjit package. `./dev wheel` runs it in new environments."""
+"""Checks an installed package, built from the commit that is given. `./dev wheel` runs it."""
 
 import importlib.metadata
 import importlib.util
+import platform
 import re
 import subprocess
 import sys
@@ -13,7 +14,10 @@ import normjit
 
 package = Path(normjit.__file__).parent
 assert package.is_relative_to(sys.prefix)
-assert normjit.__version__ == importlib.metadata.version("normjit")
+distribution = importlib.metadata.distribution("normjit")
+assert normjit.__version__ == distribution.version
+assert distribution.metadata["Description"].startswith("# normjit")
+assert "did not find" not in distribution.read_text("licenses/THIRD_PARTY_NOTICES.txt")
 assert importlib.util.find_spec("torch") is None
 assert (package / "py.typed").exists()
 assert (package / "lib" / "_native.pyi").exists()
@@ -28,8 +32,12 @@ assert str(package / "lib" / "libnormjit_mlir.so") in mapped
 assert not re.search(r"libLLVM|libMLIR|/llvm", mapped)
 
 
+program = Path(sys.prefix, "bin", "normjit")
+version = subprocess.check_output([program, "--version"], text=True).strip()
+assert version.startswith(f"normjit {normjit.__version__} (commit {sys.argv[1][:12]}"), version
+
+
 def command(*arguments, **environment):
-    program = Path(sys.prefix, "bin", "normjit")
     op = ["--norm", "layer", "--hidden", "768", "--dtype", "bf16"]
     result = subprocess.run(
         [program, *arguments, *op], env=environment, capture_output=True, text=True, check=False
@@ -47,4 +55,4 @@ if importlib.util.find_spec("nvidia") is not None:
     nvrtc = re.search(r"calling init: (\S+/libnvrtc\.so\S*)", emitted.stderr)[1]
     assert Path(nvrtc).resolve().is_relative_to(package.parent.resolve()), nvrtc
 
-print(f"normjit {normjit.__version__} works in {sys.prefix}")
+print(f"{version} works with Python {platform.python_version()}")

@@ -5,8 +5,8 @@ if(NORMJIT_LLVM_CONFIG)
 endif()
 find_package(MLIR CONFIG HINTS ${llvm_libdir}/cmake/mlir)
 if(NOT MLIR_FOUND OR NOT LLVM_VERSION_MAJOR EQUAL 22)
-  message(FATAL_ERROR "The CPU target needs LLVM and MLIR 22; on Debian, install llvm-22-dev and "
-    "libmlir-22-dev. To build for CUDA and Ascend alone, pass -DNORMJIT_MLIR=OFF.")
+  message(FATAL_ERROR "The CPU target needs LLVM and MLIR 22; on Debian, install llvm-22-dev, "
+    "libmlir-22-dev and mlir-22-tools. To build for CUDA and Ascend alone, pass -DNORMJIT_MLIR=OFF.")
 endif()
 
 normjit_sources(plugin_sources *.cpp)
@@ -21,5 +21,6 @@ normjit_export_only_api(normjit_mlir)
 file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
 llvm_map_components_to_libnames(llvm_libraries
   Passes RuntimeDyld FrontendOpenMP X86CodeGen AArch64CodeGen NVPTXCodeGen)
-target_link_libraries(normjit_mlir PRIVATE
+# Not every system has zstd. Its archive comes first, so LLVM's shared zstd goes unused.
+target_link_libraries(normjit_mlir PRIVATE $<TARGET_NAME_IF_EXISTS:zstd::libzstd_static>
   normjit_core -Wl,--start-group ${mlir_archives} -Wl,--end-group ${llvm_libraries})
