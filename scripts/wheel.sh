@@ -1,7 +1,7 @@
 # Build the wheel into dist/, then try it and `pip install git+file://...` in new environments
 source scripts/lib/common.sh
 
-need_packages "${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" patchelf pkg-config
+need_packages "${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" pkg-config
 need_python
 need_python requirements-wheel.txt
 
@@ -53,7 +53,8 @@ run_readme_example() {
 say "building the wheel"
 quietly "$python" -m build --wheel --no-isolation --outdir "$scratch/built" \
   --config-setting build-dir=build-wheel
-quietly "$python" -m auditwheel repair --plat "$POLICY" --wheel-dir "$scratch/dist" \
+# Without a patcher, auditwheel fails where it would otherwise copy a library into the wheel.
+quietly "$python" -m auditwheel repair --plat "$POLICY" --patcher none --wheel-dir "$scratch/dist" \
   "$scratch"/built/*.whl
 wheel=$(echo "$scratch"/dist/*.whl)
 mkdir -p dist
