@@ -1,4 +1,4 @@
-# On a GPU machine: build, check and time the CUDA target (needs gpu-stage first; see --help)
+# On a GPU machine: time and check the CUDA target (needs gpu-stage first; see --help)
 set -euo pipefail
 
 # The GPU machine has no network, so this installs nothing.

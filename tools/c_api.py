@@ -7,7 +7,7 @@ and a launch that a C loop can repeat.
 import ctypes
 import json
 from collections.abc import Mapping
-from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p, pointer
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,9 @@ DTYPES = [
 PER_COLUMN = 1
 MAX_OPERANDS = 24
 LAUNCH_DEPENDENT = 1
+MAX_RANK, MAX_INPUTS, MAX_OUTPUTS = 16, 8, 4
+ABSENT = -1
+RMS_NORM = 6
 
 
 class OperandInfo(ctypes.Structure):
@@ -60,6 +63,50 @@ class LaunchArgs(ctypes.Structure):
     )
 
 
+class TensorView(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("dtype", c_int),
+        ("ndim", ctypes.c_int32),
+        ("shape", c_int64 * MAX_RANK),
+        ("strides", c_int64 * MAX_RANK),
+    )
+
+
+class Call(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("which", c_int),
+        ("inputs", POINTER(TensorView) * MAX_INPUTS),
+        ("normalized_shape", POINTER(c_int64)),
+        ("normalized_ndim", c_size_t),
+        ("eps", POINTER(ctypes.c_double)),
+        ("output_mask", ctypes.c_uint32),
+    )
+
+
+class RunOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("target", c_char_p),
+        ("threads", c_int),
+        ("workspace", c_void_p),
+        ("workspace_size", c_size_t),
+        ("stream", c_void_p),
+        ("parallel_for", c_void_p),
+        ("parallel_for_data", c_void_p),
+    )
+
+
+def _call(library: ctypes.CDLL, function: str, *arguments: Any) -> None:
+    if getattr(library, function)(*arguments) != 0:
+        raise RuntimeError(library.normjit_last_error().decode())
+
+
+def _current_stream(device: str) -> int | None:
+    return torch.cuda.current_stream().cuda_stream if device == "cuda" else None
+
+
 def open_library(path: Path) -> ctypes.CDLL:
     library = ctypes.CDLL(str(path))
     for name in ("normjit_version", "normjit_last_error", "normjit_kernel_describe"):
@@ -83,9 +130,11 @@ class Kernel:
         self._library = library
         self.handle = c_void_p()
         context = c_void_p()
-        self._call("normjit_context_create", json.dumps(context_options).encode(), byref(context))
+        _call(
+            library, "normjit_context_create", json.dumps(context_options).encode(), byref(context)
+        )
         options = json.dumps({"target": target, "threads": threads}).encode()
-        self._call("normjit_kernel_create", context, op.encode(), options, byref(self.handle))
+        _call(library, "normjit_kernel_create", context, op.encode(), options, byref(self.handle))
         library.normjit_context_destroy(context)
         self.target: str = json.loads(library.normjit_kernel_describe(self.handle))["target"]
         count = c_size_t()
@@ -127,12 +176,41 @@ class Kernel:
         }
         workspace = torch.empty(self.workspace_size(rows), dtype=torch.uint8, device=device)
         args = self.launch_args(rows, {**inputs, **outputs}, workspace)
-        if device == "cuda":
-            args.stream = torch.cuda.current_stream().cuda_stream
+        args.stream = _current_stream(device)
         args.flags = LAUNCH_DEPENDENT if dependent else 0
-        self._call("normjit_launch", self.handle, byref(args))
+        _call(self._library, "normjit_launch", self.handle, byref(args))
         return outputs
 
-    def _call(self, function: str, *arguments: Any) -> None:
-        if getattr(self._library, function)(*arguments) != 0:
-            raise RuntimeError(self._library.normjit_last_error().decode())
+
+def _view_of(tensor: torch.Tensor) -> TensorView:
+    dtype = DTYPES.index(tensor.dtype)
+    return TensorView(tensor.data_ptr(), dtype, tensor.dim(), tuple(tensor.shape), tensor.stride())
+
+
+def rms_norm_operator(
+    library: ctypes.CDLL, inputs: Mapping[str, torch.Tensor], eps: float
+) -> dict[str, torch.Tensor]:
+    """Runs NORMJIT_RMS_NORM over the last axis. Unlike a kernel, it takes any strides."""
+    x = inputs["x"]
+    y = torch.empty(x.shape, dtype=x.dtype, device=x.device)
+    call = Call(
+        struct_size=ctypes.sizeof(Call),
+        which=RMS_NORM,
+        inputs=(pointer(_view_of(x)), pointer(_view_of(inputs["weight"]))),
+        normalized_shape=pointer(c_int64(x.shape[-1])),
+        normalized_ndim=1,
+        eps=pointer(ctypes.c_double(eps)),
+    )
+    absent = [TensorView(ndim=ABSENT)] * (MAX_OUTPUTS - 1)
+    outputs = (TensorView * MAX_OUTPUTS)(_view_of(y), *absent)
+    options = RunOptions(
+        struct_size=ctypes.sizeof(RunOptions),
+        target=x.device.type.encode(),
+        stream=_current_stream(x.device.type),
+    )
+    size = c_size_t()
+    _call(library, "normjit_call_workspace_size", byref(call), outputs, byref(options), byref(size))
+    workspace = torch.empty(size.value, dtype=torch.uint8, device=x.device)
+    options.workspace, options.workspace_size = workspace.data_ptr(), workspace.nbytes
+    _call(library, "normjit_call_run", byref(call), outputs, byref(options))
+    return {"y": y}

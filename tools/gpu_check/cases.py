@@ -8,6 +8,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "rms": {"norm": "rms"},
     "add_rms": {"norm": "rms", "residual": True},
     "rms_fp8": {"norm": "rms", "quant": {"dtype": "f8e4m3", "scale": "row"}},
+    "rms_fp8_group": {"norm": "rms", "quant": {"dtype": "f8e4m3", "scale": "group", "group": 128}},
     "layer": {"norm": "layer", "bias": True},
     "layer_backward": {"norm": "layer", "bias": True, "backward": ["x", "weight", "bias"]},
 }
@@ -19,10 +20,12 @@ class Case:
     rows: int
     hidden: int
     dtype: str = "bf16"
+    transposed: bool = False  # The rows are not dense, so the operator rms_norm copies them first.
 
     @property
     def name(self) -> str:
-        return f"{self.kind} {self.dtype} {self.rows}x{self.hidden}"
+        layout = " transposed" if self.transposed else ""
+        return f"{self.kind} {self.dtype} {self.rows}x{self.hidden}{layout}"
 
     @property
     def op(self) -> str:
@@ -50,7 +53,12 @@ CASES = [
     Case("add_rms", 32768, 7168),
     Case("layer", 32768, 768, "f16"),
     Case("layer", 32768, 4096, "f32"),
+    Case("rms_fp8_group", 32768, 4096),
+    Case("rms", 8192, 65536),
+    Case("rms", 4096, 131072),
     Case("rms", 8192, 4097),
+    Case("layer", 32768, 1001, "f16"),
+    Case("rms", 8192, 4096, transposed=True),
 ]
 
 

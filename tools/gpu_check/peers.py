@@ -20,11 +20,20 @@ def add_rms(inputs: Tensors) -> Tensors:
     return {**rms({"x": total, "weight": inputs["weight"]}), "sum": total}
 
 
-def rms_fp8(inputs: Tensors) -> Tensors:
-    y = rms(inputs)["y"].float()
+def quantize(y: Tensor, group: int) -> Tensors:
+    groups = y.float().unflatten(1, (-1, group))
     largest = torch.finfo(torch.float8_e4m3fn).max
-    scale = y.abs().amax(dim=1, keepdim=True).clamp(min=1e-10) / largest
-    return {"q": (y / scale).clamp(-largest, largest).to(torch.float8_e4m3fn), "q_scale": scale}
+    scale = groups.abs().amax(dim=2, keepdim=True).clamp(min=1e-10) / largest
+    q = (groups / scale).clamp(-largest, largest).to(torch.float8_e4m3fn)
+    return {"q": q.flatten(1), "q_scale": scale.flatten(1)}
+
+
+def rms_fp8(inputs: Tensors) -> Tensors:
+    return quantize(rms(inputs)["y"], len(inputs["weight"]))
+
+
+def rms_fp8_group(inputs: Tensors) -> Tensors:
+    return quantize(rms(inputs)["y"], 128)
 
 
 def layer(inputs: Tensors) -> Tensors:
@@ -50,5 +59,5 @@ def layer_backward(inputs: Tensors) -> Tensors:
 
 
 PEERS: dict[str, Callable[[Tensors], Tensors]] = {
-    peer.__name__: peer for peer in (rms, add_rms, rms_fp8, layer, layer_backward)
+    peer.__name__: peer for peer in (rms, add_rms, rms_fp8, rms_fp8_group, layer, layer_backward)
 }

@@ -70,7 +70,8 @@ def run_step(step: Step, deadline: float) -> Outcome:
     return outcome
 
 
-def run_together(steps: Iterable[Step], seconds: float) -> list[Outcome]:
-    deadline = time.monotonic() + seconds
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+def run_together(steps: Iterable[Step], deadline: float, most: int | None = None) -> list[Outcome]:
+    """At once it runs a step for each processor, or `most` if that is fewer."""
+    processors = len(os.sched_getaffinity(0))
+    with ThreadPoolExecutor(min(processors, most or processors)) as pool:
         return list(pool.map(lambda step: run_step(step, deadline), steps))

@@ -1,11 +1,13 @@
-"""Times every case beside its peers, and appends one line of JSON to a file for each."""
+"""Times every case beside a copy and the rivals named, and appends a line of JSON for each."""
 
 import argparse
 import ctypes
 import json
 import statistics
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +15,7 @@ from typing import Any
 
 import torch
 
-from c_api import Kernel, open_library
+from c_api import Kernel, open_library, rms_norm_operator
 from gpu_check.cases import CASES, Case
 from gpu_check.peers import EPS, PEERS, Tensors
 
@@ -79,44 +81,91 @@ class HostReplay:
         return (time.perf_counter() - start) / len(self.outputs)
 
 
-def check_agreement(name: str, outputs: Tensors, expected: Tensors) -> None:
+def check_agreement(outputs: Tensors, expected: Tensors) -> None:
     for operand, tensor in expected.items():
         wanted = tensor.float()
         error = float((outputs[operand].float() - wanted).square_().sum() / wanted.square().sum())
         if not error**0.5 <= TOLERANCE:
-            raise RuntimeError(f"{name}: {operand} differs from eager PyTorch by {error**0.5:.3g}")
+            raise RuntimeError(f"{operand} differs from eager PyTorch by {error**0.5:.3g}")
 
 
-def make_contenders(case: Case, kernels: dict[str, Kernel], device: str) -> dict[str, Contender]:
-    torch.compiler.reset()
-    peer = PEERS[case.kind]
-    # A rehearsal traces the same functions, but spares the C++ compiler's minutes.
-    backend = "inductor" if device == "cuda" else "aot_eager"
-    return {
-        **kernels,
-        "dependent": partial(kernels["normjit"], dependent=True),
-        "eager": peer,
-        "compile": torch.compile(peer, dynamic=False, fullgraph=True, backend=backend),
-    }
+class Bench:
+    """Makes one case's inputs and contenders."""
+
+    def __init__(self, library: ctypes.CDLL, case: Case, device: str, bundle: Path) -> None:
+        self._library, self._case, self._device = library, case, device
+        self._from_bundle = {"bundle_path": str(bundle), "no_compile": True}
+        # On the CPU, a build without LLVM can take its kernels only from the bundle.
+        options = {"toolchain": "nvrtc"} if device == "cuda" else self._from_bundle
+        self._kernel = Kernel(library, case.op, device, options)
+
+    def inputs(self) -> Tensors:
+        inputs = random_inputs(self._kernel, self._case.rows, self._device)
+        if self._case.transposed:
+            inputs["x"] = inputs["x"].T.contiguous().T
+        return inputs
+
+    def normjit(self) -> Contender:
+        if self._case.transposed:
+            return partial(rms_norm_operator, self._library, eps=EPS)
+        return self._kernel
+
+    def rivals(self) -> dict[str, Callable[[], Contender]]:
+        """They are made later, since that may fail."""
+        peers = {"eager": lambda: PEERS[self._case.kind], "compile": self._compiled}
+        if self._case.transposed:
+            return peers
+        return {**peers, "dependent": self._dependent, "mlir": self._mlir}
+
+    def _dependent(self) -> Contender:
+        return partial(self._kernel, dependent=True)
+
+    def _mlir(self) -> Contender:
+        options = {**self._from_bundle, "toolchain": "mlir"}
+        return Kernel(self._library, self._case.op, self._device, options)
+
+    def _compiled(self) -> Contender:
+        torch.compiler.reset()
+        # A rehearsal traces the same functions, but spares the C++ compiler's minutes.
+        backend = "inductor" if self._device == "cuda" else "aot_eager"
+        return torch.compile(PEERS[self._case.kind], dynamic=False, fullgraph=True, backend=backend)
 
 
-def measure(case: Case, kernels: dict[str, Kernel], device: str) -> dict[str, Any]:
-    kernel = kernels["normjit"]
-    input_sets = [random_inputs(kernel, case.rows, device)]
-    moved = size_of(input_sets[0]) + size_of(kernel(input_sets[0]))
+@contextmanager
+def noting_error(errors: dict[str, str], name: str) -> Iterator[None]:
+    """One contender's trouble, of whatever type, must not cost the others their figures."""
+    try:
+        yield
+    except Exception as error:
+        traceback.print_exc()
+        errors[name] = f"{type(error).__name__}: {error}".splitlines()[0]
+
+
+def measure(
+    case: Case, bench: Bench, rivals: Mapping[str, Callable[[], Contender]], device: str
+) -> dict[str, Any]:
+    ours = bench.normjit()
+    input_sets = [bench.inputs()]
+    moved = size_of(input_sets[0]) + size_of(ours(input_sets[0]))
     count = min(max(ROTATION_BYTES // moved, MIN_SETS), MAX_SETS if device == "cuda" else MIN_SETS)
-    input_sets += [random_inputs(kernel, case.rows, device) for _ in range(count - 1)]
+    input_sets += [bench.inputs() for _ in range(count - 1)]
     sources = [{"x": torch.randn(moved // 8, device=device)} for _ in range(count)]
 
     replay = GraphReplay if device == "cuda" else HostReplay
     replays = {
-        name: replay(contender, input_sets)
-        for name, contender in make_contenders(case, kernels, device).items()
+        "normjit": replay(ours, input_sets),
+        "copy": replay(lambda source: {"y": source["x"].clone()}, sources),
     }
-    replays["copy"] = replay(lambda source: {"y": source["x"].clone()}, sources)
+    errors: dict[str, str] = {}
+    for name, make_rival in rivals.items():
+        with noting_error(errors, name):
+            replays[name] = replay(make_rival(), input_sets)
     turns = [{name: each.seconds() for name, each in replays.items()} for _ in range(TURNS)]
-    for name in replays.keys() - {"copy", "eager"}:
-        check_agreement(name, replays[name].outputs[-1], replays["eager"].outputs[-1])
+    with noting_error(errors, "eager"):
+        expected = PEERS[case.kind](input_sets[-1])
+        for name in replays.keys() - {"copy", "eager"}:
+            with noting_error(errors, name):
+                check_agreement(replays[name].outputs[-1], expected)
     return {
         "case": case.name,
         "op": json.loads(case.op),
@@ -124,46 +173,38 @@ def measure(case: Case, kernels: dict[str, Kernel], device: str) -> dict[str, An
         "bytes": moved,
         "should_match_copy": case.should_match_copy,
         "seconds": {name: statistics.median(turn[name] for turn in turns) for name in replays},
+        "errors": errors,
     }
-
-
-def make_kernels(
-    library: ctypes.CDLL, case: Case, device: str, bundle: Path | None
-) -> dict[str, Kernel]:
-    """On the CPU, a build without LLVM can take its kernels only from the bundle."""
-    from_bundle = {"bundle_path": str(bundle), "no_compile": True}
-    own = {"toolchain": "nvrtc"} if device == "cuda" else from_bundle
-    kernels = {"normjit": Kernel(library, case.op, device, own)}
-    if bundle is not None:
-        kernels["mlir"] = Kernel(library, case.op, device, {**from_bundle, "toolchain": "mlir"})
-    return kernels
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", type=Path)
     parser.add_argument("output", type=Path)
+    parser.add_argument("rivals", nargs="*", help="any of dependent, mlir, eager and compile")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--bundle", type=Path, help="kernels precompiled through MLIR")
+    parser.add_argument("--bundle", type=Path, required=True, help="kernels compiled through MLIR")
     arguments = parser.parse_args()
     library, device = open_library(arguments.library), arguments.device
-    print(f"PyTorch {torch.__version__}")
+    print(f"PyTorch {torch.__version__}", flush=True)
     torch.manual_seed(0)
     torch.set_num_threads(1)
     torch.zeros(1, device=device)  # Makes PyTorch's context current before any kernel is created.
 
-    failures = 0
+    errors: dict[str, str] = {}
     for listed in CASES:
         case = listed if device == "cuda" else replace(listed, rows=REHEARSAL_ROWS)
-        try:
-            result = measure(case, make_kernels(library, case, device, arguments.bundle), device)
-        except RuntimeError as error:
-            print(f"{case.name}: {error}", flush=True)
-            failures += 1
-            continue
-        with arguments.output.open("a") as output:
-            print(json.dumps(result), file=output)
-    return 1 if failures else 0
+        print(case.name, flush=True)
+        with noting_error(errors, case.name):
+            bench = Bench(library, case, device, arguments.bundle)
+            rivals = {
+                name: make for name, make in bench.rivals().items() if name in arguments.rivals
+            }
+            result = measure(case, bench, rivals, device)
+            errors |= result["errors"]
+            with arguments.output.open("a") as output:
+                print(json.dumps(result), file=output)
+    return 1 if errors else 0
 
 
 if __name__ == "__main__":
