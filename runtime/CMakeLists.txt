@@ -7,6 +7,11 @@ target_include_directories(normjit_core SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/gene
 target_link_libraries(normjit_core
   PUBLIC normjit_dep_fmt Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE normjit_dep_rapidjson normjit_dep_xxhash)
+# See core/static_objects.cpp. A program keeps its destructors.
+set(is_library $<NOT:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>>)
+target_link_options(normjit_core INTERFACE
+  $<${is_library}:LINKER:--wrap=__cxa_atexit>
+  $<${is_library}:LINKER:--undefined=__wrap___cxa_atexit>)
 set_source_files_properties(core/plugin.cpp PROPERTIES
   COMPILE_DEFINITIONS NORMJIT_LIBDIR_FROM_BINDIR="${NORMJIT_LIBDIR_FROM_BINDIR}")
 

@@ -15,6 +15,7 @@ Object read_model(const Arguments& arguments) {
   const char* path = nullptr;
   const char* options = nullptr;
   arguments.parse("ys:read_model", {"path", "options"}, path, options);
+  const DefaultFloatMode float_mode;
   return to_python(to_json(model::read(path, parse_options(options))).dump());
 }
 
@@ -23,6 +24,7 @@ Object parse_model(const Arguments& arguments) {
   const char* options = nullptr;
   arguments.parse("ss:parse_model", {"config", "options"}, config, options);
   const Json parsed = parse_argument(config, "the config");
+  const DefaultFloatMode float_mode;
   return to_python(to_json(model::describe(parsed, parse_options(options))).dump());
 }
 

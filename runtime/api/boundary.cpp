@@ -3,16 +3,23 @@
 #include <cstring>
 
 #include "runtime/core/file.h"
+#include "runtime/host/per_thread.h"
 
 namespace nj {
 namespace {
 
-thread_local std::string last_error;
+struct LastError {
+  std::string message;
+};
 
 }  // namespace
 
 normjit_status record_current_exception() noexcept {
-  return describe_current_exception(last_error);
+  try {
+    return describe_current_exception(PerThread<LastError>::get().message);
+  } catch (const std::bad_alloc&) {
+    return NORMJIT_OUT_OF_MEMORY;
+  }
 }
 
 Json parse_argument(const char* text, std::string_view what) {
@@ -23,6 +30,7 @@ Json parse_argument(const char* text, std::string_view what) {
   if (size > kMaxInputFileSize) {
     reject("{} is larger than the limit of {} MB", what, kMaxInputFileSize >> 20);
   }
+  const DefaultFloatMode float_mode;
   return Json::parse({text, size}, what);
 }
 
@@ -33,5 +41,6 @@ const char* normjit_version(void) {
 }
 
 const char* normjit_last_error(void) {
-  return nj::last_error.c_str();
+  const nj::LastError* error = nj::PerThread<nj::LastError>::find();
+  return error == nullptr ? "" : error->message.c_str();
 }

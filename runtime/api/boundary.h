@@ -5,6 +5,8 @@
 
 #include "runtime/cache/context.h"
 #include "runtime/core/error.h"
+#include "runtime/host/cancellation.h"
+#include "runtime/host/float_mode.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): named by the C API.
 struct normjit_context : nj::Context {
@@ -16,15 +18,24 @@ namespace nj {
 // Keeps the exception being handled for normjit_last_error(), and returns its status.
 normjit_status record_current_exception() noexcept;
 
-// Runs the body of a C function, and turns any exception into a status.
+// Runs `body`, and turns any exception into a status.
 template <typename Body>
-normjit_status guarded(const Body& body) noexcept {
+normjit_status status_of(const Body& body) noexcept {
   try {
     body();
     return NORMJIT_OK;
   } catch (...) {
     return record_current_exception();
   }
+}
+
+// Runs the body of a C function, which the calling thread's floating-point mode and cancellation
+// do not reach. A launch leaves both to its executable, which knows when they matter.
+template <typename Body>
+normjit_status guarded(const Body& body) noexcept {
+  const NoCancellation no_cancellation;
+  const DefaultFloatMode float_mode;
+  return status_of(body);
 }
 
 inline void require_pointer(const void* pointer, std::string_view name) {

@@ -25,7 +25,7 @@ normjit_status normjit_context_create(const char* options_json, normjit_context*
 }
 
 void normjit_context_destroy(normjit_context* context) {
-  delete context;
+  nj::guarded([&] { delete context; });
 }
 
 normjit_status normjit_context_counters(normjit_context* context, normjit_counters* out_counters) {

@@ -96,7 +96,7 @@ normjit_status normjit_kernel_create(normjit_context* context, const char* op_js
 }
 
 void normjit_kernel_destroy(normjit_kernel* kernel) {
-  delete kernel;
+  nj::guarded([&] { delete kernel; });
 }
 
 const char* normjit_kernel_describe(const normjit_kernel* kernel) {
@@ -116,7 +116,7 @@ size_t normjit_kernel_workspace_size(const normjit_kernel* kernel, int64_t rows)
 }
 
 normjit_status normjit_launch(const normjit_kernel* kernel, const normjit_launch_args* args) {
-  return nj::guarded([&] {
+  return nj::status_of([&] {
     nj::require_pointer(kernel, "kernel");
     nj::require_pointer(args, "args");
     // The copy would be a large part of a small launch, so only another release's struct gets one.

@@ -7,6 +7,7 @@
 #include "runtime/cache/fork_guard.h"
 #include "runtime/core/error.h"
 #include "runtime/core/text.h"
+#include "runtime/devices/cpu/image.h"
 #include "runtime/log.h"
 
 namespace nj {
@@ -20,6 +21,18 @@ LoadedKernel load_artifact(const Artifact& artifact, std::string_view origin) {
           .origin = origin,
           .schedule = schedule_of(artifact)};
 }
+
+// Whether loading failed for a cause in the process, which trying other kernels cannot get around.
+bool stops_every_kernel(const Error& error) {
+  return error.status() == NORMJIT_OUT_OF_MEMORY ||
+         dynamic_cast<const cpu::ExecutionDenied*>(&error) != nullptr;
+}
+
+// Compilation is off, or a part that it needs is missing.
+class CannotCompile : public Error {
+ public:
+  using Error::Error;
+};
 
 // The requests whose artifacts a device of the request's architecture can run, the best first.
 std::vector<Request> compatible_requests(Request request) {
@@ -88,16 +101,43 @@ LoadedKernel Context::load(const Request& request) {
     count(&normjit_counters::memory_hits);
     return *slot.loaded;
   }
+  slot.loaded = load_stored_or_compiled(request);
+  return *slot.loaded;
+}
+
+LoadedKernel Context::load_stored_or_compiled(const Request& request) {
   std::optional<LoadedKernel> kernel;
+  std::optional<Error> refusal;  // Why a sound kernel did not load.
   Problems problems;
-  use_stored(request, problems, [&](const Artifact& artifact, std::string_view origin) {
-    kernel = load_artifact(artifact, origin);
-  });
-  if (!kernel) {
-    kernel = load_artifact(compile_missing(request, problems), "compiled");
+  const bool is_found =
+      use_stored(request, problems, [&](const Artifact& artifact, std::string_view origin) {
+        try {
+          kernel = load_artifact(artifact, origin);
+        } catch (const Error& error) {
+          if (error.status() != NORMJIT_IO_ERROR) {
+            refusal = error;
+          }
+          if (!stops_every_kernel(error)) {
+            throw;
+          }
+        }
+      });
+  if (kernel) {
+    return *kernel;
   }
-  slot.loaded = kernel;
-  return *kernel;
+  if (is_found) {
+    throw Error(*refusal);
+  }
+  try {
+    return load_artifact(compile_missing(request, problems), "compiled");
+  } catch (const CannotCompile&) {
+    if (!refusal) {
+      throw;
+    }
+    fail(refusal->status(),
+         "the stored kernel of {} for {} cannot be loaded, and no other can be compiled: {}",
+         to_code_json(request.op).dump(), request.target.name(), refusal->what());
+  }
 }
 
 bool Context::warm(const Request& request) {
@@ -279,8 +319,8 @@ void Context::warn_of(const std::string& problem, Problems& problems) {
 Artifact Context::compile_missing(const Request& request, const Problems& problems) {
   count(&normjit_counters::misses);
   if (options_.no_compile) {
-    fail(NORMJIT_NOT_CACHED, "compilation is off, and {}",
-         describe_miss(request, options_.bundles, problems));
+    throw CannotCompile(NORMJIT_NOT_CACHED, "compilation is off, and " +
+                                                describe_miss(request, options_.bundles, problems));
   }
   std::string bytes;
   try {
@@ -289,8 +329,9 @@ Artifact Context::compile_missing(const Request& request, const Problems& proble
     if (error.status() != NORMJIT_UNAVAILABLE) {
       throw;
     }
-    fail(NORMJIT_UNAVAILABLE, "{}. Nothing can be compiled here, and {}", error.what(),
-         describe_miss(request, options_.bundles, problems));
+    throw CannotCompile(NORMJIT_UNAVAILABLE,
+                        fmt::format("{}. Nothing can be compiled here, and {}", error.what(),
+                                    describe_miss(request, options_.bundles, problems)));
   }
   Artifact artifact = parse_artifact(bytes);
   disk_.store(artifact.request, bytes);

@@ -63,6 +63,7 @@ class Context {
   using Problems = std::vector<std::string>;
 
   Slot& slot_for(const Request& request);
+  LoadedKernel load_stored_or_compiled(const Request& request);
 
   // Each offers the stored artifacts that answer `request` to `use`, the best first, until it takes
   // one without failing.

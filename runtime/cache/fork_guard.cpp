@@ -7,6 +7,8 @@
 #include <mutex>
 #include <thread>
 
+#include "runtime/host/cancellation.h"
+
 namespace nj {
 namespace {
 
@@ -17,6 +19,7 @@ std::mutex gate;  // Held during a fork, which keeps new guards out.
 std::atomic<int> guards = 0;
 
 void before_fork() {
+  const NoCancellation no_cancellation;
   gate.lock();
   const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
   while (guards > 0 && std::chrono::steady_clock::now() < deadline) {

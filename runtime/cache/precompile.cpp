@@ -8,6 +8,8 @@
 #include "runtime/cache/artifact_files.h"
 #include "runtime/cache/fork_guard.h"
 #include "runtime/core/error.h"
+#include "runtime/host/float_mode.h"
+#include "runtime/host/own_thread.h"
 #include "runtime/log.h"
 
 namespace nj {
@@ -46,9 +48,10 @@ bool add_to_bundle(Context& context, const Folder& bundle, const Request& reques
 // used, because a kernel launched meanwhile would find it busy.
 void run_on_threads(size_t count, const std::function<void()>& work) {
   std::vector<std::jthread> helpers;
+  helpers.reserve(count);
   try {
     while (helpers.size() + 1 < count) {
-      helpers.emplace_back(work);
+      helpers.push_back(start_own_thread(work));
     }
   } catch (const std::system_error& error) {
     log(LogLevel::info, "compiling on {} threads: {}", helpers.size() + 1, error.what());
@@ -71,6 +74,7 @@ PrecompileFailure describe_failure(const Request& request) {
 
 PrecompileReport precompile(Context& context, const PrecompileJob& job,
                             const std::function<void(const PrecompileReport&)>& on_progress) {
+  const DefaultFloatMode float_mode;
   std::optional<Folder> bundle;
   if (!job.output.empty()) {
     bundle = Folder::create(job.output, Folder::Kind::bundle);

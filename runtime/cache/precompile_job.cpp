@@ -6,6 +6,7 @@
 #include "runtime/core/error.h"
 #include "runtime/core/file.h"
 #include "runtime/devices/cpu/host.h"
+#include "runtime/host/float_mode.h"
 #include "runtime/model/model.h"
 
 namespace nj {
@@ -78,6 +79,7 @@ std::vector<Target> read_targets(const Json& job) {
 PrecompileJob parse_precompile_job(const Context& context, const Json& job) {
   constexpr auto kKeys = std::to_array<std::string_view>(
       {"inputs", "targets", "output", "threads", "model", "schedule"});
+  const DefaultFloatMode float_mode;
   job.check_keys("the job", kKeys);
   PrecompileJob parsed;
   if (const Json* output = job.find("output")) {

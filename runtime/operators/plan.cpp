@@ -5,6 +5,8 @@
 
 #include "runtime/core/error.h"
 #include "runtime/devices/cuda/context.h"
+#include "runtime/host/float_mode.h"
+#include "runtime/host/per_thread.h"
 #include "runtime/operators/copy.h"
 
 namespace nj::operators {
@@ -37,7 +39,8 @@ KernelKey key_of(Op op, const Target& target) {
 // longer than a small launch.
 const normjit_kernel& kernel_for(const Op& op, const Target& target) {
   using Handle = std::unique_ptr<normjit_kernel>;
-  thread_local std::unordered_map<KernelKey, Handle, KernelKeyHash> kernels;
+  const DefaultFloatMode float_mode;  // The op's numbers are compared and printed.
+  auto& kernels = PerThread<std::unordered_map<KernelKey, Handle, KernelKeyHash>>::get();
   Handle& kernel = kernels[key_of(op, target)];
   if (kernel == nullptr) {
     const Json options = Json::Object{{"target", target.name()}};

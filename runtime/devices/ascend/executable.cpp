@@ -10,6 +10,8 @@
 #include "runtime/core/error.h"
 #include "runtime/devices/ascend/acl.h"
 #include "runtime/devices/ascend/grid.h"
+#include "runtime/host/cancellation.h"
+#include "runtime/host/float_mode.h"
 
 namespace nj::ascend {
 namespace {
@@ -113,6 +115,8 @@ class AscendExecutable final : public Executable {
   size_t workspace_size(int64_t /*rows*/) const override { return 0; }
 
   void launch(const normjit_launch_args& given, const KernelParameters& parameters) const override {
+    const NoCancellation no_cancellation;
+    const DefaultFloatMode float_mode;  // For the rounding of eps.
     const Module& module = current_module();
     const normjit_launch_args args = arrange_rows(given, operands_);
     const int64_t most_cores =

@@ -9,6 +9,8 @@
 #include "runtime/devices/cpu/image.h"
 #include "runtime/devices/cpu/streaming.h"
 #include "runtime/devices/cpu/thread_pool.h"
+#include "runtime/host/cancellation.h"
+#include "runtime/host/float_mode.h"
 
 namespace nj::cpu {
 namespace {
@@ -56,17 +58,22 @@ Team choose_team(const normjit_launch_args& args, int64_t most_threads, int64_t 
           .length = JobLength::brief};
 }
 
-// Calls `body(index)` for each index below `count`.
+// Calls `body(index)` for each index below `count`, in the default floating-point mode.
 template <typename Body>
 void run_tasks(const normjit_launch_args& args, Team team, int64_t count, Body body) {
   const normjit_task task = [](void* data, size_t index) {
+    const DefaultFloatMode float_mode;
     (*static_cast<Body*>(data))(static_cast<int64_t>(index));
   };
   if (team.threads == 1 || count <= 1) {
+    const DefaultFloatMode float_mode;
     for (int64_t index = 0; index < count; ++index) {
       body(index);
     }
-  } else if (args.parallel_for != nullptr) {
+    return;
+  }
+  const NoCancellation no_cancellation;
+  if (args.parallel_for != nullptr) {
     args.parallel_for(args.parallel_for_data, task, &body, static_cast<size_t>(count));
   } else {
     run_on_default_pool(static_cast<int>(std::min(team.threads, count)), team.length, task, &body,
@@ -108,14 +115,14 @@ class CpuExecutable final : public Executable {
     const int64_t rows = args.outer * args.inner;
     KernelArguments arguments;
     fill_arguments(args, parameters.eps, arguments);
-    const int64_t most_threads = parameters.threads > 0 ? parameters.threads : host_threads_;
     const int64_t work = std::min(rows, kMostCountedRows) * row_work_;
-    const Team team = choose_team(args, most_threads, work);
+    const Team team = choose_team(args, thread_limit(args, parameters.threads, work), work);
     if (partial_bytes_ > 0) {
       launch_with_column_sums(args, arguments, team);
       return;
     }
     if (team.threads == 1 || rows == 1) {
+      const DefaultFloatMode float_mode;
       rows_function_(&arguments, 0, rows, nullptr);
       return;
     }
@@ -129,6 +136,16 @@ class CpuExecutable final : public Executable {
   }
 
  private:
+  int thread_limit(const normjit_launch_args& args, int users_limit, int64_t work) const {
+    if (users_limit == 1 || work < 2 * kBriefTaskWork) {
+      return 1;
+    }
+    if (args.parallel_for != nullptr) {
+      return users_limit > 0 ? users_limit : host_threads_;
+    }
+    return std::min(users_limit > 0 ? users_limit : kMaxThreadLimit, default_pool_threads());
+  }
+
   void fill_arguments(const normjit_launch_args& args, double eps, KernelArguments& out) const {
     static_assert(kOperandCount <= KernelArguments::kOperands);
     // The kernel's inner loop runs over `inner`, so a matrix goes there.

@@ -1,9 +1,10 @@
 #include "runtime/devices/cpu/host.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
+
+#include "runtime/host/processors.h"
 
 namespace nj::cpu {
 
@@ -22,11 +23,7 @@ std::string_view host_arch() {
 }
 
 int host_threads() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0) {
-    return CPU_COUNT(&allowed);
-  }
-  return static_cast<int>(std::max(1L, sysconf(_SC_NPROCESSORS_ONLN)));
+  return Processors::of_process().threads();
 }
 
 int64_t host_cache_bytes() {

@@ -1,32 +1,74 @@
 #include "runtime/devices/cpu/image.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
 #include <utility>
 
-#include "runtime/core/error.h"
+#include "runtime/cache/folder.h"
 #include "runtime/core/file.h"
 
 namespace nj::cpu {
+namespace {
 
-// The memory is anonymous, so no file system needs to allow execution, and it is never writable and
-// executable at once.
-Image::Image(std::string_view bytes) : size_(bytes.size()) {
-  void* memory = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+// Both ways to map code need no file system that allows execution, and no memory that is writable
+// and executable at once. They return null if they fail, and leave the cause in errno.
+
+char* map_anonymous(std::string_view code) {
+  void* memory =
+      mmap(nullptr, code.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) {
-    fail(NORMJIT_OUT_OF_MEMORY, "cannot map a kernel of {} bytes: {}", size_, error_text(errno));
+    return nullptr;
   }
-  base_ = static_cast<char*>(memory);
-  std::memcpy(base_, bytes.data(), bytes.size());
-  __builtin___clear_cache(base_, base_ + size_);
-  if (mprotect(base_, size_, PROT_READ | PROT_EXEC) != 0) {
-    const int cause = errno;
-    munmap(base_, size_);
-    fail(NORMJIT_UNAVAILABLE, "this process may not make memory executable: {}", error_text(cause));
+  char* base = static_cast<char*>(memory);
+  std::memcpy(base, code.data(), code.size());
+  __builtin___clear_cache(base, base + code.size());
+  if (mprotect(base, code.size(), PROT_READ | PROT_EXEC) != 0) {
+    munmap(base, code.size());
+    return nullptr;
   }
+  return base;
 }
+
+// For a process whose memory may not become executable, as under PR_SET_MDWE. This mapping is so
+// from the start. It is the second choice because it needs a descriptor, and counts as a file.
+char* map_memory_file(std::string_view code) {
+  const FileDescriptor file(memfd_create("normjit", MFD_CLOEXEC));
+  if (file.get() < 0 || write(file.get(), code.data(), code.size()) != std::ssize(code)) {
+    return nullptr;
+  }
+  void* memory = mmap(nullptr, code.size(), PROT_READ | PROT_EXEC, MAP_PRIVATE, file.get(), 0);
+  return memory == MAP_FAILED ? nullptr : static_cast<char*>(memory);
+}
+
+char* map_code(std::string_view code) {
+  if (code.empty()) {
+    fail(NORMJIT_IO_ERROR, "the artifact holds no code");
+  }
+  if (char* base = map_anonymous(code)) {
+    return base;
+  }
+  const int cause = errno;
+  if (cause == ENOMEM || cause == EAGAIN) {
+    fail(NORMJIT_OUT_OF_MEMORY, "cannot map a kernel of {} bytes: {}", code.size(),
+         error_text(cause));
+  }
+  if (char* base = map_memory_file(code)) {
+    return base;
+  }
+  const int file_cause = errno;
+  throw ExecutionDenied(
+      NORMJIT_UNAVAILABLE,
+      fmt::format("this process may not make memory executable ({}) or map code from a memfd ({}); "
+                  "CPU kernels need its seccomp filter or security policy to allow one of the two",
+                  error_text(cause), error_text(file_cause)));
+}
+
+}  // namespace
+
+Image::Image(std::string_view bytes) : base_(map_code(bytes)), size_(bytes.size()) {}
 
 Image::~Image() {
   munmap(base_, size_);

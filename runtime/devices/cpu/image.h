@@ -4,7 +4,15 @@
 #include <cstdint>
 #include <string_view>
 
+#include "runtime/core/error.h"
+
 namespace nj::cpu {
+
+// The process may run no generated code at all, so neither another kernel nor compiling would help.
+class ExecutionDenied : public Error {
+ public:
+  using Error::Error;
+};
 
 class Image {
  public:
@@ -21,7 +29,7 @@ class Image {
  private:
   char* address_at(int64_t offset) const;
 
-  char* base_ = nullptr;
+  char* base_;
   size_t size_;
 };
 

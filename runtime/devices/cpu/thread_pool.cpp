@@ -6,13 +6,16 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "runtime/core/cpu_abi.h"
 #include "runtime/devices/cpu/shared_tasks.h"
+#include "runtime/host/own_thread.h"
+#include "runtime/host/per_thread.h"
+#include "runtime/host/processors.h"
 
 namespace nj::cpu {
 namespace {
@@ -21,6 +24,8 @@ using Clock = std::chrono::steady_clock;
 
 // Long enough to catch the next of a run of launches, and short beside any other work of the host.
 constexpr std::chrono::microseconds kSpinTime{30};
+// Asking for the process's affinity is a system call, so a run of launches shares one answer.
+constexpr std::chrono::microseconds kAffinityLifetime{200};
 
 // Something that threads wait for: first by spinning, and then asleep.
 class alignas(kCacheLineBytes) Event {
@@ -63,6 +68,25 @@ class alignas(kCacheLineBytes) Event {
 // left when the tasks run out, so it never waits for a worker that has not woken yet.
 class Pool {
  public:
+  int count_threads() {
+    if (const Clock::time_point now = Clock::now(); now > next_check_.load()) {
+      if (const std::unique_lock in_use(in_use_, std::try_to_lock); in_use) {
+        follow_affinity();
+        next_check_ = now + kAffinityLifetime;
+      }
+    }
+    return threads_;
+  }
+
+  // A later job starts new ones.
+  void end_workers() {
+    const std::scoped_lock in_use(in_use_);
+    is_ending_ = true;
+    work_ready_.notify(static_cast<int>(workers_.size()));
+    workers_.clear();
+    is_ending_ = false;
+  }
+
   void run(int threads, JobLength length, SharedTasks& job) {
     const std::unique_lock in_use(in_use_, std::try_to_lock);
     if (!in_use) {
@@ -82,9 +106,21 @@ class Pool {
   }
 
  private:
+  void follow_affinity() {
+    const Processors current = Processors::of_process();
+    if (current == processors_) {
+      return;
+    }
+    processors_ = current;
+    threads_ = current.threads();
+    for (std::jthread& worker : workers_) {
+      current.assign_to(worker.native_handle());
+    }
+  }
+
   void share(int threads, SharedTasks& job) {
-    grow(threads - 1);
-    const int seats = std::min(threads - 1, workers_);
+    grow(static_cast<size_t>(threads - 1));
+    const int seats = std::min(threads - 1, static_cast<int>(workers_.size()));
     job_ = &job;
     finished_.store(0, std::memory_order_relaxed);
     seats_ = seats;
@@ -94,29 +130,24 @@ class Pool {
     work_done_.wait([&] { return finished_ == joined; });
   }
 
-  void grow(int workers) {
-    if (workers_ >= workers) {
-      return;
-    }
-    // Workers inherit this mask, which leaves the host's signals to the host's threads.
-    sigset_t all;
-    sigset_t original;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &original);
-    for (; workers_ < workers; ++workers_) {
-      try {
-        std::thread([this, thread = workers_ + 1] { serve(static_cast<size_t>(thread)); }).detach();
-      } catch (const std::exception&) {
-        break;  // Fewer threads give the same result.
+  void grow(size_t workers) {
+    try {
+      workers_.reserve(workers);
+      while (workers_.size() < workers) {
+        workers_.push_back(
+            start_own_thread([this, thread = workers_.size() + 1] { serve(thread); }));
       }
+    } catch (const std::exception&) {
+      return;  // Fewer threads give the same result.
     }
-    pthread_sigmask(SIG_SETMASK, &original, nullptr);
   }
 
-  [[noreturn]] void serve(size_t thread) {
-    pthread_setname_np(pthread_self(), "normjit");
+  void serve(size_t thread) {
     while (true) {
-      work_ready_.wait([&] { return take_seat(); });
+      work_ready_.wait([&] { return is_ending_ || take_seat(); });
+      if (is_ending_) {
+        return;
+      }
       job_->work(thread);
       ++finished_;
       work_done_.notify(1);
@@ -134,24 +165,50 @@ class Pool {
   }
 
   std::mutex in_use_;
-  int workers_ = 0;
+  std::vector<std::jthread> workers_;
+  Processors processors_ = Processors::of_process();
+  std::atomic<int> threads_ = processors_.threads();
+  std::atomic<Clock::time_point> next_check_;
   Clock::time_point last_end_;
   Clock::time_point streak_start_;  // Since then, no pause between jobs has outlasted a spin.
   // Workers spin on this line, so it holds nothing else that the caller writes.
   alignas(kCacheLineBytes) SharedTasks* job_ = nullptr;
   std::atomic<int> seats_ = 0;
   std::atomic<int> finished_ = 0;
+  std::atomic<bool> is_ending_ = false;
   Event work_ready_;
   Event work_done_;
 };
 
-// Never destroyed, since its workers outlive main(). The child of a fork has none of them, and may
-// find the locks held, so it abandons the parent's pool.
+// Never destroyed, since launches may go on while the process exits.
 std::atomic<Pool*> current_pool = nullptr;
+std::atomic<int> pool_users = 0;
+
+// A thread of the host that the workers stay for.
+struct PoolUser {
+  PoolUser() { ++pool_users; }
+
+  ~PoolUser() {
+    if (--pool_users == 0 && current_pool != nullptr) {
+      current_pool.load()->end_workers();
+    }
+  }
+};
+
+// The child has none of the workers, and may find the locks held, so it abandons the parent's pool.
+void after_fork_in_child() {
+  current_pool = nullptr;
+  pool_users = PerThread<PoolUser>::find() != nullptr ? 1 : 0;
+}
+
+// The loading thread counts as a user, so that short-lived threads do not each start the workers.
+[[gnu::constructor]] void watch_process() {
+  PerThread<PoolUser>::get();
+  pthread_atfork(nullptr, nullptr, after_fork_in_child);
+}
 
 Pool& default_pool() {
-  [[maybe_unused]] static const int kForkHandler =
-      pthread_atfork(nullptr, nullptr, [] { current_pool = nullptr; });
+  PerThread<PoolUser>::get();
   Pool* pool = current_pool;
   if (pool == nullptr) {
     auto fresh = std::make_unique<Pool>();
@@ -163,6 +220,10 @@ Pool& default_pool() {
 }
 
 }  // namespace
+
+int default_pool_threads() {
+  return default_pool().count_threads();
+}
 
 void run_on_default_pool(int threads, JobLength length, normjit_task task, void* task_data,
                          size_t count) {

@@ -7,6 +7,7 @@
 #include "runtime/core/numeric.h"
 #include "runtime/devices/cuda/context.h"
 #include "runtime/devices/cuda/library.h"
+#include "runtime/host/cancellation.h"
 
 namespace nj::cuda {
 namespace {
@@ -98,6 +99,7 @@ class CudaExecutable final : public Executable {
   }
 
   void launch(const normjit_launch_args& args, const KernelParameters& parameters) const override {
+    const NoCancellation no_cancellation;
     KernelArguments arguments;
     arguments.rows = args.outer * args.inner;
     arguments.inner = args.inner;

@@ -15,6 +15,7 @@ target_include_directories(normjit_mlir SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${ML
 # These files only drive LLVM, and optimizing its headers doubles their build time.
 target_compile_options(normjit_mlir PRIVATE -O0)
 normjit_export_only_api(normjit_mlir)
+target_link_options(normjit_mlir PRIVATE LINKER:--wrap=__cxa_thread_atexit) # thread_objects.cpp
 
 # LLVM is linked statically and hidden, because hosts bring their own. MLIR's CMake targets would
 # pull in the shared LLVM, so the archives are named as files; the linker takes what is used.
