@@ -111,7 +111,7 @@ void read_tensor(const dlpack::Tensor& given, DType dtype, Array& array) {
 }
 
 void view_through_api(Array& array) {
-  dlpack::Tensor given = {};
+  dlpack::Tensor given;
   if (array.api->view(array.object, &given) != 0) {
     const Object error = take_exception();
     const Object reason = call(framework_function("explain_refusal"), array.object, error);
@@ -122,14 +122,11 @@ void view_through_api(Array& array) {
 
 // Null, with no exception pending, if the plain request fails.
 Object try_export(PyObject* object) {
-  static PyObject* const kMethod = PyUnicode_InternFromString("__dlpack__");
-  static PyObject* const kNoArguments = PyTuple_New(0);
-  static PyObject* const kKeywords =
-      Py_BuildValue("{N(II)}", PyUnicode_InternFromString("max_version"), dlpack::kMajorVersion,
-                    dlpack::kMinorVersion);
-  PyObject* method = PyObject_GetAttr(object, kMethod);
-  PyObject* capsule =
-      method != nullptr ? PyObject_Call(Object::take(method), kNoArguments, kKeywords) : nullptr;
+  static PyObject* request = nullptr;
+  if (request == nullptr) {
+    request = framework_function("request_capsule").release();
+  }
+  PyObject* capsule = PyObject_CallFunctionObjArgs(request, object, nullptr);
   if (capsule == nullptr) {
     take_exception();
     return {};

@@ -32,18 +32,16 @@ struct TorchMethods {
   PyObject* is_neg = nullptr;
   PyObject* storage_offset = nullptr;
   PyObject* untyped_storage = nullptr;
-  PyObject* nbytes = nullptr;
 };
 
 const TorchMethods& torch_methods() {
   static TorchMethods methods;  // An import may release the GIL, so must not hold a static's lock.
-  if (methods.nbytes == nullptr) {
+  if (methods.untyped_storage == nullptr) {
     const Object tensor = import_from("torch", "Tensor");
     methods = {.is_conj = attribute(tensor, "is_conj").release(),
                .is_neg = attribute(tensor, "is_neg").release(),
                .storage_offset = attribute(tensor, "storage_offset").release(),
-               .untyped_storage = attribute(tensor, "untyped_storage").release(),
-               .nbytes = attribute(import_from("torch", "UntypedStorage"), "nbytes").release()};
+               .untyped_storage = attribute(tensor, "untyped_storage").release()};
   }
   return methods;
 }
@@ -57,8 +55,10 @@ void check_storage(const Array& array, bool is_subclass) {
   const TorchMethods& methods = torch_methods();
   const int64_t size = size_of(array.tensor.dtype);
   const int64_t offset = read_integer(ask(methods.storage_offset, array, is_subclass));
-  const int64_t bytes =
-      read_integer(call(methods.nbytes, ask(methods.untyped_storage, array, is_subclass)));
+  const int64_t bytes = PyObject_Size(ask(methods.untyped_storage, array, is_subclass));
+  if (bytes < 0) {
+    throw PythonError();
+  }
   const int64_t end = extent_of(array.tensor).end;
   if (end > bytes || offset > (bytes - end) / size) {
     raise(

@@ -18,22 +18,28 @@ bool is_interrupted() {
   return PyErr_CheckSignals() != 0;
 }
 
-// The job runs on other threads, since only this one may be able to run signal handlers.
+void run_job(const char* job_json, const std::stop_token& stop) {
+  check(guarded([&] {
+    Context& context = context_or_default(nullptr);
+    PrecompileJob job = parse_precompile_job(context, parse_argument(job_json, "the job"));
+    job.stop = stop;
+    throw_if_failed(nj::precompile(context, job));
+  }));
+}
+
+// The job runs on another thread, since Python handles signals only on its main one.
 void run_interruptibly(const char* job_json) {
   const WithoutGil without_gil;
-  Context& context = context_or_default(nullptr);
-  PrecompileJob job = parse_precompile_job(context, parse_argument(job_json, "the job"));
   std::stop_source stop;
-  job.stop = stop.get_token();
-  std::future<PrecompileReport> report = std::async([&] { return nj::precompile(context, job); });
-  while (report.wait_for(kSignalInterval) == std::future_status::timeout) {
+  std::future<void> done = std::async(run_job, job_json, stop.get_token());
+  while (done.wait_for(kSignalInterval) == std::future_status::timeout) {
     if (must_stop() || is_interrupted()) {
       stop.request_stop();
-      report.wait();
-      throw PythonError();
+      done.wait();
+      throw PythonError();  // A thread that must stop gets no further than `without_gil`.
     }
   }
-  throw_if_failed(report.get());
+  done.get();
 }
 
 Object precompile(const Arguments& arguments) {

@@ -239,6 +239,15 @@ Object training_backward(const Arguments& arguments) {
       operators::training_backward(forward, saved, weight_offset, read_output_mask(output_mask)));
 }
 
+// Raises what an operator would for this array alone.
+Object check_array(const Arguments& arguments) {
+  const char* name = nullptr;
+  PyObject* array = nullptr;
+  arguments.parse("sO:check_array", {"name", "array"}, name, array);
+  view_array(name, array);
+  return none();
+}
+
 }  // namespace
 
 // Python reads a function's signature from the head of its documentation.
@@ -268,6 +277,7 @@ void bind_operators(PyObject* module) {
                    "PyTorch's RMSNorm. Returns y.");
   define<training_forward>(module, "training_forward");
   define<training_backward>(module, "training_backward");
+  define<check_array>(module, "check_array");
 }
 
 }  // namespace nj::python

@@ -61,8 +61,8 @@ def precompile(
     """Compiles kernels in parallel, for op descriptions, model configs, or what `model` returns.
 
     A description or a config is a dict, JSON text or a path. With `output`, it makes or adds to a
-    bundle in that folder. Without, it warms up this process. Ctrl-C stops it after the kernels under
-    way, and those that are finished stay.
+    bundle in that folder. Without, it warms up this process. Ctrl-C stops it after the kernels
+    under way, and those that are finished stay.
     """
     job = {
         "inputs": list(_job_inputs(inputs)),

@@ -117,6 +117,10 @@ def explain_refusal(array: Any, error: BaseException) -> str:
     return f"cannot be viewed through DLPack: {str(error).partition(chr(10))[0]}"
 
 
+def request_capsule(array: Any) -> object:
+    return array.__dlpack__(max_version=(1, 1))
+
+
 def export(name: str, array: Any) -> tuple[object, int | None]:
     """Exports an array that refused the usual request, or says why it cannot be.
 
@@ -131,7 +135,7 @@ def export(name: str, array: Any) -> tuple[object, int | None]:
         array = array.view(f"u{array.itemsize}") if array.itemsize <= 2 else array
     try:
         try:
-            return array.__dlpack__(max_version=(1, 1)), dtype
+            return request_capsule(array), dtype
         except TypeError:  # The library is older than DLPack 1.0.
             return array.__dlpack__(), dtype
     except (BufferError, RuntimeError, TypeError, ValueError) as error:

@@ -4,6 +4,7 @@ Autograd can only save what an operator returns, so the forward one returns the 
 Outputs that a call lacks are None, as with ATen's own backward operators.
 """
 
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,8 +16,14 @@ from normjit._errors import ArgumentError, Error
 from normjit.lib import _native
 from normjit.torch import _fake
 from normjit.torch._fake import Tensors
+from normjit.torch._storage import require_storage
 
 library = torch.library.Library("normjit", "FRAGMENT")
+# PyTorch would remove the operators at exit, while other threads may be inside them.
+for _reference in weakref.getweakrefs(library):
+    if isinstance(_reference.__callback__, weakref.finalize):
+        _reference.__callback__.atexit = False
+
 library.define(
     "_norm(Tensor input, Tensor? residual, Tensor? weight, Tensor? bias, "
     "SymInt[] normalized_shape, float? eps, float weight_offset, bool centered) "
@@ -60,6 +67,10 @@ def is_unobserved(*tensors: Tensor | None) -> bool:
     )
 
 
+def _has_lazy_sign(tensor: object) -> bool:
+    return isinstance(tensor, Tensor) and (Tensor.is_conj(tensor) or Tensor.is_neg(tensor))
+
+
 def _refuse_forward_mode(ctx: Any = None, *_: Any) -> Tensors:
     raise Error("normjit's operators have no forward-mode derivative")
 
@@ -89,8 +100,11 @@ def norm(
             return _native.training_forward(*tensors, normalized_shape, *options, False)
         except ArgumentError:
             # The dispatcher resolves lazy signs.
-            if not any(each is not None and (each.is_conj() or each.is_neg()) for each in tensors):
+            if not any(map(_has_lazy_sign, tensors)):
                 raise
+    if not torch.compiler.is_compiling() and any(map(_has_lazy_sign, tensors)):
+        for name, tensor in zip(("input", "residual", "weight", "bias"), tensors, strict=True):
+            require_storage(name, tensor)
     # PyTorch would drop a tangent without a word.
     if forward_ad._current_level >= 0 and any(
         tensor is not None and forward_ad.unpack_dual(tensor).tangent is not None

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from normjit._errors import ArgumentError
 from normjit.lib._native import Kernel
 from normjit.torch._autograd import is_unobserved
+from normjit.torch._storage import require_storage
 
 Op = dict[str, Any]
 
@@ -116,6 +117,9 @@ def _patched_class(original: Any) -> type[PatchedNorm]:
             y = self._substitute.try_call(self, args, kwargs)
             if y is not None:
                 return y
+            inputs = zip(self._substitute.argument_names, args, strict=False)
+            for name, tensor in (*inputs, *kwargs.items(), *self._parameters.items()):
+                require_storage(name, tensor)
         return original.forward(self, *args, **kwargs)
 
     # The name stays, since transformers recognizes norms by it.
