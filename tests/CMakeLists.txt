@@ -7,7 +7,7 @@ target_compile_options(normjit_test_main INTERFACE -O0)
 target_compile_definitions(normjit_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 
 # Runs ops on the target under test.
-add_library(normjit_test_support STATIC support/random_op.cpp support/target.cpp)
+add_library(normjit_test_support STATIC support/random_chain.cpp support/random_op.cpp support/target.cpp)
 target_link_libraries(normjit_test_support PUBLIC normjit_test_main normjit_harness)
 
 # Builds a doctest program out of SOURCES (patterns), linked to the runtime's internals and to

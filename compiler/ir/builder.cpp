@@ -6,25 +6,6 @@
 namespace nj::ir {
 namespace {
 
-Shape shape_of(Layout layout) {
-  switch (layout) {
-    case Layout::column:
-      return Shape::column;
-    case Layout::row:
-      return Shape::row;
-    case Layout::group:
-      return Shape::group;
-    default:
-      return Shape::element;
-  }
-}
-
-Shape broadcast(Shape a, Shape b) {
-  const auto [smaller, larger] = std::minmax(a, b);
-  const bool differs_by_row = smaller == Shape::row || smaller == Shape::group;
-  return larger == Shape::column && differs_by_row ? Shape::element : larger;
-}
-
 // Whether every value of `narrow` is also a value of `wide`.
 bool holds(DType wide, DType narrow) {
   return wide == narrow || size_of(wide) > size_of(narrow);
@@ -32,7 +13,7 @@ bool holds(DType wide, DType narrow) {
 
 }  // namespace
 
-Builder::Builder(int64_t width, DType arithmetic, std::vector<OperandSpec> operands) {
+Builder::Builder(int64_t width, DType arithmetic, std::vector<OperandType> operands) {
   program_.width = width;
   program_.arithmetic = arithmetic;
   program_.operands = std::move(operands);
@@ -46,71 +27,63 @@ Value Builder::constant(double value) {
   return intern({.kind = Kind::constant, .constant = rounded(value)});
 }
 
-Value Builder::load(Operand operand, int part) {
+Value Builder::load(size_t operand, int part) {
   Node node = operand_node(Kind::load, operand, {});
   node.part = part;
   return intern(node);
 }
 
-Value Builder::group_max_abs(Value a, int64_t group) {
-  program_.group = group;
-  return intern({.kind = Kind::max_abs, .shape = Shape::group, .args = {a}});
+Value Builder::add_fused(Value a, Value b) {
+  const Node& node = program_[a];
+  return node.kind == Kind::mul ? mul_add(node.args[0], node.args[1], b) : add(a, b);
 }
 
-Moments Builder::moments(Value a) {
-  const Value all = reduce(Kind::moments, {a});
+Value Builder::keep_first(Value a, int64_t columns) {
+  if (columns == program_.width) {
+    return a;
+  }
+  return intern(
+      {.kind = Kind::keep_first, .shape = Shape::element, .args = {a}, .columns = columns});
+}
+
+Value Builder::group_max_abs(Value a, int64_t group) {
+  return intern({.kind = Kind::max_abs, .shape = Shape::group, .args = {a}, .group = group});
+}
+
+Moments Builder::moments(Value a, int64_t columns) {
+  const Value all = intern({.kind = Kind::moments,
+                            .shape = Shape::row,
+                            .args = {a},
+                            .columns = columns == program_.width ? 0 : columns});
   return {.mean_high = emit(Kind::mean_high, {all}),
           .mean_low = emit(Kind::mean_low, {all}),
           .variance = emit(Kind::variance, {all})};
 }
 
-Value Builder::per_element(Value total) {
-  return mul(total, constant(1.0 / static_cast<double>(program_.width)));
+Value Builder::average(Value total, int64_t columns) {
+  return mul(total, constant(1.0 / static_cast<double>(columns)));
 }
 
-void Builder::store(Operand operand, Value value) {
+void Builder::store(size_t operand, Value value) {
   intern(operand_node(Kind::store, operand, {value}));
 }
 
-void Builder::store_complex(Operand operand, Value real, Value imaginary) {
+void Builder::store_complex(size_t operand, Value real, Value imaginary) {
   intern(operand_node(Kind::store, operand, {real, imaginary}));
 }
 
-void Builder::column_sum(Operand operand, Value value) {
+void Builder::column_sum(size_t operand, Value value) {
   intern(operand_node(Kind::column_sum, operand, {value}));
 }
 
-Program Builder::finish() const {
-  std::vector<bool> live(program_.size());
-  for (Value value = program_.size(); value-- > 0;) {
-    if (live[value] || is_effect(program_[value])) {
-      live[value] = true;
-      for (const Value arg : program_[value].args) {
-        live[arg] = true;
-      }
-    }
-  }
-
-  Program result = program_;
-  result.nodes.clear();
-  std::vector<Value> renumbered(program_.size());
-  for (Value value = 0; value < program_.size(); ++value) {
-    if (live[value]) {
-      renumbered[value] = result.size();
-      for (Value& arg : result.nodes.emplace_back(program_[value]).args) {
-        arg = renumbered[arg];
-      }
-    }
-  }
-  return result;
-}
-
 Value Builder::emit(Kind kind, std::vector<Value> args) {
-  Shape shape = Shape::scalar;
-  for (const Value arg : args) {
-    shape = broadcast(shape, program_[arg].shape);
+  Node node{.kind = kind, .args = std::move(args)};
+  for (const Value arg : node.args) {
+    node.shape = broadcast(node.shape, program_[arg].shape);
+    node.group = std::max(node.group, program_[arg].group);
   }
-  return intern({.kind = kind, .shape = shape, .args = std::move(args)});
+  node.group = node.shape == Shape::group ? node.group : 0;
+  return intern(node);
 }
 
 Value Builder::emit_round(Value a, DType dtype, bool bounded) {
@@ -123,6 +96,7 @@ Value Builder::emit_round(Value a, DType dtype, bool bounded) {
                  .shape = source.shape,
                  .args = {a},
                  .dtype = dtype,
+                 .group = source.group,
                  .bounded = bounded});
 }
 
@@ -130,13 +104,14 @@ Value Builder::reduce(Kind kind, std::vector<Value> args) {
   return intern({.kind = kind, .shape = Shape::row, .args = std::move(args)});
 }
 
-Node Builder::operand_node(Kind kind, Operand operand, std::vector<Value> args) const {
-  const OperandSpec& spec = program_.spec_of(operand);
+Node Builder::operand_node(Kind kind, size_t operand, std::vector<Value> args) const {
+  const OperandType& type = program_.operands.at(operand);
   return {.kind = kind,
-          .shape = shape_of(spec.layout),
+          .shape = shape_of(type.layout),
           .args = std::move(args),
           .operand = operand,
-          .dtype = spec.dtype};
+          .dtype = type.dtype,
+          .group = type.layout == Layout::group ? program_.width / type.width : 0};
 }
 
 Value Builder::intern(const Node& node) {

@@ -1,5 +1,6 @@
 #include "compiler/ir/program.h"
 
+#include <algorithm>
 #include <array>
 
 #include "runtime/core/error.h"
@@ -9,24 +10,31 @@ namespace nj::ir {
 namespace {
 
 constexpr auto kKindNames = std::to_array<std::string_view>(
-    {"constant", "epsilon",   "load",     "add",      "sub",         "mul",       "div", "mul_add",
-     "max",      "abs",       "sqrt",     "exp",      "if_negative", "round",     "sum", "max_abs",
-     "moments",  "mean_high", "mean_low", "variance", "store",       "column_sum"});
+    {"constant", "epsilon",     "load",     "add",        "sub",   "mul",
+     "div",      "quick_div",   "mul_add",  "max",        "abs",   "sqrt",
+     "exp",      "if_negative", "round",    "keep_first", "sum",   "max_abs",
+     "moments",  "mean_high",   "mean_low", "variance",   "store", "column_sum"});
 static_assert(kKindNames.size() == static_cast<size_t>(Kind::column_sum) + 1);
 
 constexpr auto kShapeNames =
     std::to_array<std::string_view>({"scalar", "row", "group", "column", "element"});
 
-std::string print_operation(const Node& node) {
+std::string print_operation(const Program& program, const Node& node) {
   std::vector<std::string> details;
   if (node.kind == Kind::constant) {
     details.push_back(fmt::format("{}", node.constant));
+  } else if (node.kind == Kind::epsilon) {
+    details.push_back(std::to_string(node.part));
   } else if (node.kind == Kind::load && is_complex(node.dtype)) {
-    details.push_back(fmt::format("{}.{}", name_of(node.operand), node.part == 0 ? "re" : "im"));
+    details.push_back(program.operand_name(node.operand) + (node.part == 0 ? ".re" : ".im"));
   } else if (node.kind == Kind::load || is_effect(node)) {
-    details.emplace_back(name_of(node.operand));
+    details.push_back(program.operand_name(node.operand));
   } else if (node.kind == Kind::round) {
     details.emplace_back(name_of(node.dtype));
+  } else if (node.kind == Kind::keep_first) {
+    details.push_back(std::to_string(node.columns));
+  } else if (node.kind == Kind::max_abs && node.group > 0) {
+    details.push_back(fmt::format("groups of {}", node.group));
   }
   for (const Value arg : node.args) {
     details.push_back(fmt::format("%{}", arg));
@@ -36,13 +44,8 @@ std::string print_operation(const Node& node) {
 
 }  // namespace
 
-size_t Program::slot_of(Operand operand) const {
-  for (size_t slot = 0; slot < operands.size(); ++slot) {
-    if (operands[slot].operand == operand) {
-      return slot;
-    }
-  }
-  fail(NORMJIT_INTERNAL_ERROR, "the row program has no operand {}", name_of(operand));
+std::string Program::operand_name(size_t operand) const {
+  return fmt::format("{}{}", operands[operand].is_output ? "out" : "in", operand);
 }
 
 std::vector<Value> Program::all(Kind kind) const {
@@ -55,23 +58,111 @@ std::vector<Value> Program::all(Kind kind) const {
   return values;
 }
 
+std::vector<int64_t> Program::groups() const {
+  std::vector<int64_t> sizes;
+  for (const Node& node : nodes) {
+    if (node.group > 0 && std::ranges::count(sizes, node.group) == 0) {
+      sizes.push_back(node.group);
+    }
+  }
+  std::ranges::sort(sizes);
+  return sizes;
+}
+
+int64_t Program::largest_group() const {
+  return std::ranges::max_element(nodes, {}, &Node::group)->group;
+}
+
+int Program::eps_count() const {
+  int count = 0;
+  for (const Value value : all(Kind::epsilon)) {
+    count = std::max(count, nodes[value].part + 1);
+  }
+  return count;
+}
+
+bool Program::sums_one_axis() const {
+  return std::ranges::any_of(operands, [](const OperandType& type) {
+    return type.is_column_sum() && type.layout != Layout::column;
+  });
+}
+
+Shape shape_of(Layout layout) {
+  if (layout == Layout::row || layout == Layout::group) {
+    return layout == Layout::row ? Shape::row : Shape::group;
+  }
+  return layout == Layout::element ? Shape::element : Shape::column;
+}
+
+Shape broadcast(Shape a, Shape b) {
+  const auto [smaller, larger] = std::minmax(a, b);
+  const bool differs_by_row = smaller == Shape::row || smaller == Shape::group;
+  return larger == Shape::column && differs_by_row ? Shape::element : larger;
+}
+
+std::vector<size_t> drop_unused(Program& program) {
+  std::vector<bool> is_live(program.size());
+  std::vector<bool> is_used(program.operands.size());
+  for (Value value = program.size(); value-- > 0;) {
+    const Node& node = program[value];
+    is_live[value] = is_live[value] || is_effect(node);
+    if (!is_live[value]) {
+      continue;
+    }
+    for (const Value arg : node.args) {
+      is_live[arg] = true;
+    }
+    if (has_operand(node)) {
+      is_used[node.operand] = true;
+    }
+  }
+
+  Program result{
+      .width = program.width, .arithmetic = program.arithmetic, .operands = {}, .nodes = {}};
+  std::vector<size_t> origins;
+  for (size_t operand = 0; operand < is_used.size(); ++operand) {
+    if (is_used[operand]) {
+      origins.push_back(operand);
+      result.operands.push_back(program.operands[operand]);
+    }
+  }
+  std::vector<Value> renumbered(program.size());
+  for (Value value = 0; value < program.size(); ++value) {
+    if (!is_live[value]) {
+      continue;
+    }
+    renumbered[value] = result.size();
+    Node& node = result.nodes.emplace_back(program[value]);
+    for (Value& arg : node.args) {
+      arg = renumbered[arg];
+    }
+    if (has_operand(node)) {
+      node.operand =
+          static_cast<size_t>(std::ranges::find(origins, node.operand) - origins.begin());
+    }
+  }
+  program = std::move(result);
+  return origins;
+}
+
 std::string_view name_of(Kind kind) {
   return kKindNames.at(static_cast<size_t>(kind));
 }
 
 std::string print(const Program& program) {
-  std::string text = fmt::format("row program: width {}, {} arithmetic", program.width,
+  std::string text = fmt::format("row program: width {}, {} arithmetic\n", program.width,
                                  name_of(program.arithmetic));
-  text += program.group == 0 ? "\n" : fmt::format(", groups of {}\n", program.group);
-  for (const OperandSpec& spec : program.operands) {
-    text += fmt::format("  {} {}: {}[{}]\n", spec.is_output ? "out" : "in ", name_of(spec.operand),
-                        name_of(spec.dtype), spec.width);
+  for (size_t operand = 0; operand < program.operands.size(); ++operand) {
+    const OperandType& type = program.operands[operand];
+    text +=
+        fmt::format("  {}: {}[{}], per {}\n", program.operand_name(operand), name_of(type.dtype),
+                    type.width, kLayoutNames.at(static_cast<size_t>(type.layout)));
   }
   for (Value value = 0; value < program.size(); ++value) {
     const Node& node = program[value];
     const std::string result = is_effect(node) ? "" : fmt::format("%{} =", value);
     text += fmt::format("  {:<7} {:>5} {}\n", kShapeNames.at(static_cast<size_t>(node.shape)),
-                        result, print_operation(node));
+                        result, print_operation(program, node));
   }
   return text;
 }

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/core/operand.h"
+#include "runtime/core/layout.h"
 
 namespace nj::ir {
 
@@ -18,8 +18,8 @@ using Value = uint32_t;
 enum class Shape : uint8_t {
   scalar,   // One for the launch.
   row,      // One for each row.
-  group,    // One for each `Program::group` neighbouring columns of a row.
-  column,   // One for each column; made of `column` operands alone, so rows usually share it.
+  group,    // One for each `Node::group` neighbouring columns of a row.
+  column,   // One for each column; made of shared operands alone, so rows usually share it.
   element,  // One for each column of each row.
 };
 
@@ -27,20 +27,22 @@ enum class Shape : uint8_t {
 // a target fuses nothing but `mul_add` and the product that a `sum` or a `column_sum` adds.
 enum class Kind : uint8_t {
   constant,  // `Node::constant`, which the arithmetic type holds exactly.
-  epsilon,   // The kernel's eps argument.
+  epsilon,   // The kernel's eps argument number `Node::part`.
   load,      // From `Node::operand`; of a complex one, the real (0) or imaginary (1) `Node::part`.
 
   add,
   sub,
   mul,
   div,
-  mul_add,  // a * b + c, rounded once or twice.
-  max,      // A NaN in the first argument must give NaN.
+  quick_div,  // A division that may be off by two units in the last place.
+  mul_add,    // a * b + c, rounded once or twice.
+  max,        // A NaN in the first argument must give NaN.
   abs,
   sqrt,
   exp,
   if_negative,  // b if the sign bit of a is set, else c.
   round,        // To the nearest value of `Node::dtype`: f16, bf16 or f32.
+  keep_first,   // a in the first `Node::columns` columns, and zero in the rest.
 
   sum,        // Over the row: of a, or of a * b if there are two arguments.
   max_abs,    // The largest |a| of the row or, if the shape is `group`, of the group; NaN if any.
@@ -51,7 +53,8 @@ enum class Kind : uint8_t {
 
   store,       // Rounds to the operand's type, saturating if that is quantized (NaN gives int8 0).
                // A complex operand takes two arguments.
-  column_sum,  // Stores the sum over all rows, in an order that depends only on their count.
+  column_sum,  // Stores the sums over the rows that share a row of the operand, in an order that
+               // depends only on the two row counts.
 };
 
 struct Node {
@@ -59,9 +62,12 @@ struct Node {
   Shape shape = Shape::scalar;
   std::vector<Value> args = {};
   double constant = 0;
-  Operand operand = Operand::x;  // Of a load, a store or a column sum.
-  DType dtype = DType::f32;      // That operand's, or the one that `round` rounds to.
+  size_t operand = 0;        // Of a load, a store or a column sum: its position in the program.
+  DType dtype = DType::f32;  // That operand's, or the one that `round` rounds to.
   int part = 0;
+  int64_t group = 0;  // For that shape: 64 or 128, and a divisor of the width.
+  // For `keep_first`. For `moments`, zero for all: only expand_moments() takes any other count.
+  int64_t columns = 0;
   // For `round`: the argument is NaN or of modest size, so a method that mishandles values near
   // overflow will do.
   bool bounded = false;
@@ -71,20 +77,30 @@ struct Node {
 
 struct Program {
   int64_t width = 0;
-  int64_t group = 0;  // 64 or 128, and a divisor of the width, if any value has that shape.
   DType arithmetic = DType::f32;
-  std::vector<OperandSpec> operands;
+  // The inputs, then the outputs. Each is used, and all column sums have one layout.
+  std::vector<OperandType> operands;
   std::vector<Node> nodes;  // Each one leads to a store or a column sum.
 
   const Node& operator[](Value value) const { return nodes[value]; }
   Value size() const { return static_cast<Value>(nodes.size()); }
 
-  // An operand's position in `operands`.
-  size_t slot_of(Operand operand) const;
-  const OperandSpec& spec_of(Operand operand) const { return operands[slot_of(operand)]; }
+  // What generated code calls an operand, such as "in0" or "out2".
+  std::string operand_name(size_t operand) const;
 
   // The nodes of one kind, in order.
   std::vector<Value> all(Kind kind) const;
+
+  // The sizes of its groups, each once and the smallest first.
+  std::vector<int64_t> groups() const;
+  // Zero if it has none.
+  int64_t largest_group() const;
+
+  // How many eps arguments it has.
+  int eps_count() const;
+
+  // Whether its column sums keep a row for each index of one row axis.
+  bool sums_one_axis() const;
 };
 
 // Whether the node has one value for a whole row.
@@ -101,6 +117,18 @@ inline bool is_row_reduction(const Node& node) {
 inline bool is_effect(const Node& node) {
   return node.kind == Kind::store || node.kind == Kind::column_sum;
 }
+
+inline bool has_operand(const Node& node) {
+  return node.kind == Kind::load || is_effect(node);
+}
+
+// The shape of an operand's values, and that of an operation on values of two shapes.
+Shape shape_of(Layout layout);
+Shape broadcast(Shape a, Shape b);
+
+// Removes the nodes that lead to no effect, and the operands that are left without a node. Returns
+// the position that each remaining operand had.
+std::vector<size_t> drop_unused(Program& program);
 
 std::string_view name_of(Kind kind);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 
 namespace nj::ir {
 namespace {
@@ -84,6 +85,21 @@ std::vector<Value> crossing_values(const Program& program) {
   std::ranges::sort(crossing);
   crossing.erase(std::unique(crossing.begin(), crossing.end()), crossing.end());
   return crossing;
+}
+
+int64_t most_live_values(const Program& program) {
+  const std::vector<Sweep> sweeps = plan_sweeps(program, crossing_values(program));
+  // From the last sweep back: a value lives from where it is saved to where it is last restored.
+  std::set<Value> live;
+  int64_t most = 0;
+  for (auto sweep = sweeps.rbegin(); sweep != sweeps.rend(); ++sweep) {
+    for (const Value value : sweep->saved) {
+      live.erase(value);
+    }
+    live.insert(sweep->restored.begin(), sweep->restored.end());
+    most = std::max<int64_t>(most, std::ssize(live));
+  }
+  return most;
 }
 
 std::vector<Sweep> plan_sweeps(const Program& program, const std::vector<Value>& kept) {

@@ -27,8 +27,11 @@ struct Sweep {
 };
 
 // The fewest values to keep so that no later sweep loads or computes anything a second time. What
-// is made of `column` operands alone is not among them.
+// is made of shared operands alone is not among them.
 std::vector<Value> crossing_values(const Program& program);
+
+// The most of those that wait for a later sweep at one time.
+int64_t most_live_values(const Program& program);
 
 // The values in `kept`, some or all of crossing_values(), are evaluated once. A later sweep that
 // needs any other value evaluates it again.

@@ -1,139 +1,179 @@
-// The forward formulas of docs/ops.md, one function a line.
-#include "compiler/ops/lower.h"
+#include "compiler/ops/forward.h"
+
+#include "compiler/ops/activations.h"
 
 namespace nj::ops {
 namespace {
 
-using ir::Builder;
 using ir::Value;
 
 // Keeps a row of zeros from giving a scale of zero.
 constexpr double kSmallestQuantRange = 1e-10;
 
-Value silu_of_gate(Builder& b) {
-  const Value gate = b.load(Operand::gate);
-  return b.div(gate, b.add(b.constant(1), b.exp(b.negate(gate))));
+}  // namespace
+
+Value Forward::before(size_t position) {
+  return position == 0 ? load("x") : after(position - 1);
 }
 
-// s = x_scale * x + pre_bias + residual. Stores the sum, and returns it as it is to be normalized.
-Value build_sum(const Op& op, Builder& b) {
-  const bool rounds = op.sum_rounding != SumRounding::exact;
-  const DType x_type = dtype_of(op, Operand::x);
-  Value s = b.load(Operand::x);
-  if (op.x_scale != 1) {
-    s = b.mul(s, b.constant(op.x_scale));
-    s = rounds ? b.round(s, x_type) : s;
+Value Forward::after(size_t position) {
+  if (!results_.contains(position)) {
+    const Value v = std::visit([&](const auto& step) { return this->apply(step, position); },
+                               chain_.steps[position]);
+    results_[position] = v;
   }
-  if (op.pre_bias) {
-    s = b.add(s, b.load(Operand::pre_bias));
-  }
-  if (op.residual) {
-    s = b.add(s, b.load(Operand::residual));
-  }
-  if (rounds && (op.pre_bias || op.residual)) {
-    s = b.round(s, dtype_of(op, Operand::sum));
-  }
-  if (op.residual && op.stats != Stats::partial) {
-    b.store(Operand::sum, s);
-  }
-  return op.sum_rounding == SumRounding::input ? b.round(s, x_type) : s;
+  return results_[position];
+}
+
+// ---- norm ----
+
+bool Forward::reads_statistics(const step::Norm& norm) const {
+  return norm.stats != Stats::none && chain_.reads("rstd");
 }
 
 // What goes under the root, before eps is added.
-Value build_second_moment(const Op& op, Builder& b, Value s) {
-  if (op.norm == Norm::layer) {
-    return b.moments(s).variance;
+Value Forward::second_moment(const step::Norm& norm, size_t position) {
+  const int64_t columns = chain_.columns_of(norm);
+  if (norm.norm == Norm::layer) {
+    return b_.moments(before(position), columns).variance;
   }
-  const Value squares = b.sum_of_products(s, s);
-  return op.norm == Norm::rms ? b.per_element(squares) : squares;
+  const Value counted = b_.keep_first(before(position), columns);
+  const Value squares = b_.sum_of_products(counted, counted);
+  return norm.norm == Norm::rms ? b_.average(squares, columns) : squares;
 }
 
-void store_statistics(const Op& op, Builder& b, Value s, Value rstd) {
-  if (op.norm == Norm::layer) {
-    const ir::Moments moments = b.moments(s);
-    b.store(Operand::mean, b.add(moments.mean_high, moments.mean_low));
+Value Forward::rstd(const step::Norm& norm, size_t position) {
+  if (reads_statistics(norm)) {
+    return load("rstd");
   }
-  b.store(Operand::rstd, rstd);
+  const Value moment = second_moment(norm, position);
+  const Value root = b_.sqrt(b_.add(moment, b_.epsilon(chain_.eps_index(position))));
+  return b_.div(b_.constant(1), root);
 }
 
-Value build_normalized(const Op& op, Builder& b, Value s) {
-  if (op.stats == Stats::input) {
-    const Value centered = op.norm == Norm::layer ? b.sub(s, b.load(Operand::mean)) : s;
-    return b.mul(centered, b.load(Operand::rstd));
+Value Forward::apply(const step::Norm& norm, size_t position) {
+  const Value v = before(position);
+  const Value scale = rstd(norm, position);
+  if (norm.norm != Norm::layer) {
+    return b_.mul(v, scale);
   }
-  const Value rstd =
-      b.div(b.constant(1), b.sqrt(b.add(build_second_moment(op, b, s), b.epsilon())));
-  if (op.stats == Stats::output) {
-    store_statistics(op, b, s, rstd);
+  if (reads_statistics(norm)) {
+    return b_.mul(b_.sub(v, load("mean")), scale);
   }
-  if (op.norm != Norm::layer) {
-    return b.mul(s, rstd);
-  }
-  const ir::Moments moments = b.moments(s);
-  return b.mul_add(b.sub(s, moments.mean_high), rstd, b.negate(b.mul(moments.mean_low, rstd)));
+  const ir::Moments moments = b_.moments(v, chain_.columns_of(norm));
+  const Value low_part = b_.negate(b_.mul(moments.mean_low, scale));
+  return b_.mul_add(b_.sub(v, moments.mean_high), scale, low_part);
 }
 
-// y = n * (weight_offset + weight) + bias.
-Value build_affine(const Op& op, Builder& b, Value n) {
-  if (op.rounding == Rounding::once && op.weight && op.bias) {
-    return b.mul_add(n, effective_weight(op, b), b.load(Operand::bias));
+void Forward::store_statistics(const step::Norm& norm, size_t position) {
+  if (norm.norm == Norm::layer) {
+    const ir::Moments moments = b_.moments(before(position), chain_.columns_of(norm));
+    b_.store(chain_.index_of("mean"), b_.add(moments.mean_high, moments.mean_low));
   }
-  const bool rounds = op.rounding == Rounding::before_weight;
-  Value y = n;
-  if (rounds) {
-    // A row's own statistics keep |n| within the root of the width; supplied ones need not.
-    const DType n_type = normalized_dtype(op);
-    y = op.stats == Stats::input ? b.round(y, n_type) : b.round_bounded(y, n_type);
-  }
-  if (op.weight) {
-    y = b.mul(y, effective_weight(op, b));
-  }
-  if (rounds && (op.bias || op.gate == Gate::after)) {
-    y = b.round(y, dtype_of(op, Operand::y));
-  }
-  return op.bias ? b.add(y, b.load(Operand::bias)) : y;
+  b_.store(chain_.index_of("rstd"),
+           norm.stats == Stats::partial ? second_moment(norm, position) : rstd(norm, position));
 }
 
-Value build_quant_scale(const Op& op, const Quant& quant, Builder& b, Value y) {
+// ---- add and mul ----
+
+Value Forward::shifted(const std::string& name, double offset, OffsetRounding rounding) {
+  const Value operand = load(name);
+  if (offset == 0) {
+    return operand;
+  }
+  const Value sum = b_.add(operand, b_.constant(offset));
+  if (rounding == OffsetRounding::stored) {
+    return b_.round(sum, chain_.operand(name).dtype);
+  }
+  // Where the operand all but cancels the offset, the digits that the constant lost are what is
+  // left.
+  const double lost = offset - b_.rounded(offset);
+  return b_.rounded(lost) == 0 ? sum : b_.add(sum, b_.constant(lost));
+}
+
+template <step::Operation kOperation>
+Forward::Term Forward::term(const step::Combine<kOperation>& combine) {
+  const auto* name = std::get_if<std::string>(&combine.operand);
+  const Value argument = name == nullptr ? b_.constant(std::get<double>(combine.operand))
+                                         : shifted(*name, combine.offset, combine.offset_rounding);
+  return {.value = combine.through ? activate(b_, *combine.through, argument).value : argument,
+          .argument = argument};
+}
+
+template Forward::Term Forward::term(const step::Add& combine);
+template Forward::Term Forward::term(const step::Mul& combine);
+
+Value Forward::apply(const step::Add& add, size_t position) {
+  const Value v = before(position);
+  const Value addend = term(add).value;
+  // A weight and a bias, say, are one operation. A product with a number is rounded by itself.
+  const Step* previous = position == 0 ? nullptr : &chain_.steps[position - 1];
+  const bool follows_product = previous != nullptr &&
+                               std::holds_alternative<step::Mul>(*previous) &&
+                               input_of(*previous) != nullptr;
+  return follows_product ? b_.add_fused(v, addend) : b_.add(v, addend);
+}
+
+Value Forward::apply(const step::Mul& mul, size_t position) {
+  const Value v = before(position);
+  return b_.mul(v, term(mul).value);
+}
+
+// ---- act and round ----
+
+Value Forward::apply(const step::Act& act, size_t position) {
+  return activate(b_, act.act, before(position)).value;
+}
+
+Value Forward::apply(const step::Round& round, size_t position) {
+  const auto* norm = position == 0 ? nullptr : std::get_if<step::Norm>(&chain_.steps[position - 1]);
+  // A row's own statistics keep |v| within the root of the width; others need not. The quicker way
+  // to round keeps a few digits too many of a subnormal number, which a store would round again.
+  const bool is_bounded = norm != nullptr && !reads_statistics(*norm) &&
+                          chain_.columns_of(*norm) == chain_.hidden &&
+                          input_of(chain_.steps.at(position + 1)) != nullptr;
+  const Value v = before(position);
+  return is_bounded ? b_.round_bounded(v, round.dtype) : b_.round(v, round.dtype);
+}
+
+// ---- store and quant ----
+
+Value Forward::apply(const step::Store& store, size_t position) {
+  return chain_.reads(store.name) ? load(store.name) : before(position);
+}
+
+Value Forward::apply(const step::Quant& /*quant*/, size_t position) {
+  return before(position);
+}
+
+void Forward::store_quantized(const step::Quant& step, Value v) {
+  const Quant& quant = step.quant;
+  const size_t scale_operand = chain_.index_of(scale_name(step));
+  Value scale = 0;
   if (quant.scale == QuantScale::fixed) {
-    return b.load(Operand::q_scale);
-  }
-  const Value largest =
-      quant.scale == QuantScale::group ? b.group_max_abs(y, quant.group) : b.max_abs(y);
-  const Value scale = b.round(b.div(b.max(largest, b.constant(kSmallestQuantRange)),
-                                    b.constant(largest_quantized(quant.dtype))),
-                              dtype_of(op, Operand::q_scale));
-  b.store(Operand::q_scale, scale);
-  return scale;
-}
-
-void store_quantized(const Op& op, const Quant& quant, Builder& b, Value y) {
-  const Value rounded = b.round(y, dtype_of(op, Operand::y));
-  if (quant.keep_y) {
-    b.store(Operand::y, rounded);
-  }
-  b.store(Operand::q, b.div(rounded, build_quant_scale(op, quant, b, rounded)));
-}
-
-}  // namespace
-
-void build_forward(const Op& op, Builder& b) {
-  Value s = build_sum(op, b);
-  if (op.gate == Gate::before) {
-    s = b.mul(s, silu_of_gate(b));
-  }
-  if (op.stats == Stats::partial) {
-    store_statistics(op, b, s, build_second_moment(op, b, s));
-    return;
-  }
-  Value y = build_affine(op, b, build_normalized(op, b, s));
-  if (op.gate == Gate::after) {
-    y = b.mul(y, silu_of_gate(b));
-  }
-  if (op.quant) {
-    store_quantized(op, *op.quant, b, y);
+    scale = b_.load(scale_operand);
   } else {
-    b.store(Operand::y, y);
+    const Value largest =
+        quant.scale == QuantScale::group ? b_.group_max_abs(v, quant.group) : b_.max_abs(v);
+    const Value range = b_.max(largest, b_.constant(kSmallestQuantRange));
+    scale = b_.round(b_.div(range, b_.constant(format_of(quant.dtype).largest)),
+                     chain_.operands[scale_operand].dtype);
+    b_.store(scale_operand, scale);
+  }
+  b_.store(chain_.index_of(step.to), b_.div(v, scale));
+}
+
+void Forward::store_outputs() {
+  for (size_t position = 0; position < chain_.steps.size(); ++position) {
+    const Step& step = chain_.steps[position];
+    const auto* norm = std::get_if<step::Norm>(&step);
+    if (norm != nullptr && (norm->stats == Stats::output || norm->stats == Stats::partial)) {
+      store_statistics(*norm, position);
+    } else if (const auto* store = std::get_if<step::Store>(&step)) {
+      b_.store(chain_.index_of(store->name), before(position));
+    } else if (const auto* quant = std::get_if<step::Quant>(&step)) {
+      store_quantized(*quant, before(position));
+    }
   }
 }
 

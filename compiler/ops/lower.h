@@ -1,19 +1,18 @@
-// From an op description to its row program: the one place that gives each option its meaning.
+// From an op's steps to its row programs.
 #pragma once
 
-#include "compiler/ir/builder.h"
+#include "compiler/ir/program.h"
 #include "runtime/core/op.h"
 
 namespace nj::ops {
 
-ir::Program lower(const Op& op);
+struct Pass {
+  ir::Program program;
+  std::vector<OperandSpec> operands;  // What the program's operands are to the user.
+};
 
-// The builders that lower() chooses among.
-void build_forward(const Op& op, ir::Builder& b);
-void build_backward(const Op& op, ir::Builder& b);
-void build_complex_rms(const Op& op, ir::Builder& b);
-
-// weight_offset + weight.
-ir::Value effective_weight(const Op& op, ir::Builder& b);
+// One pass, unless the op's gradients are sums over different sets of rows. Then each set has a
+// pass, and only the last writes anything else: so an output may still take an input's place.
+std::vector<Pass> lower(const Op& op);
 
 }  // namespace nj::ops

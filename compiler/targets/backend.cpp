@@ -7,13 +7,8 @@
 namespace nj {
 
 const Backend& backend_for(Family family) {
-  if (family == Family::cpu) {
-    return cpu::backend();
-  }
-  if (family == Family::cuda) {
-    return cuda::backend();
-  }
-  return ascend::backend();
+  static constexpr std::array kBackends = {cpu::backend, cuda::backend, ascend::backend};
+  return entry_for(family, kBackends)();
 }
 
 }  // namespace nj

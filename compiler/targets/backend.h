@@ -28,6 +28,12 @@ struct Compiled {
   std::string toolchain_version;
 };
 
+// Stands for an operand of the program in an error's message, until the plug-in puts its name
+// there.
+inline std::string operand_in_message(size_t operand) {
+  return "<operand " + std::to_string(operand) + ">";
+}
+
 // Each call fails with NORMJIT_UNSUPPORTED for a program that the target cannot compute, and with
 // NORMJIT_UNAVAILABLE if it needs a toolchain that is missing. Calls may come from many threads.
 class Backend {

@@ -1,5 +1,6 @@
 #include "python/native/array.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <utility>
@@ -14,16 +15,9 @@ namespace {
 using dlpack::DataType;
 using dlpack::TypeCode;
 
-// In the order of DType.
-constexpr auto kDataTypes = std::to_array<DataType>({{TypeCode::floating, 16},
-                                                     {TypeCode::bfloat, 16},
-                                                     {TypeCode::floating, 32},
-                                                     {TypeCode::floating, 64},
-                                                     {TypeCode::complex, 64},
-                                                     {TypeCode::complex, 128},
-                                                     {TypeCode::float8_e4m3fn, 8},
-                                                     {TypeCode::float8_e5m2, 8},
-                                                     {TypeCode::integer, 8}});
+DataType data_type_of(const Format& format) {
+  return {static_cast<TypeCode>(format.dlpack_code), static_cast<uint8_t>(format.bits)};
+}
 
 struct ArrayType {
   PyObject* type = nullptr;
@@ -66,14 +60,14 @@ ArrayType type_of(PyObject* object) {
 }
 
 DType read_dtype(std::string_view name, DataType type) {
-  const auto* found = std::ranges::find(kDataTypes, type);
-  if (found == kDataTypes.end()) {
+  const auto* found = std::ranges::find(kFormats, type, data_type_of);
+  if (found == kFormats.end()) {
     constexpr std::array kKinds = {"int", "uint", "float", "opaque", "bfloat", "complex", "bool"};
     const auto code = static_cast<size_t>(type.code);
     reject("{} has dtype {}{}, which normjit does not take", name,
            code < kKinds.size() ? kKinds.at(code) : "another kind of float", type.bits);
   }
-  return static_cast<DType>(found - kDataTypes.begin());
+  return static_cast<DType>(found - kFormats.begin());
 }
 
 Location read_location(std::string_view name, dlpack::Device device) {
@@ -142,7 +136,7 @@ void view_through_capsule(Array& array) {
     const Object exported = call(framework_function("export"), to_python(array.name), array.object);
     array.capsule = item(exported, 0);
     if (const Object dtype = item(exported, 1); dtype != Py_None) {
-      true_dtype = static_cast<DType>(read_integer(dtype));
+      true_dtype = parse_dtype(read_text(dtype), fmt::format("the dtype of {}", array.name));
     }
   }
   const dlpack::Tensor* given = nullptr;
@@ -203,13 +197,13 @@ Object to_tuple(const Dims& shape) {
 
 Object allocate(const Array& like, DType dtype, const Dims& shape) {
   if (adopts_own_memory(like)) {
-    return allocate_plain_array(dtype, kDataTypes.at(static_cast<size_t>(dtype)), shape);
+    return allocate_plain_array(dtype, data_type_of(format_of(dtype)), shape);
   }
   if (suits_empty_like(like, dtype, shape)) {
     return torch_empty_like(like);
   }
   return call(type_of(like.object).empty, like.object, to_tuple(shape),
-              to_python(static_cast<int64_t>(dtype)));
+              to_python(format_of(dtype).spellings[0]));
 }
 
 }  // namespace

@@ -6,7 +6,9 @@
 
 #include "python/native/launch_scope.h"
 #include "python/native/module.h"
+#include "python/native/operand_shapes.h"
 #include "runtime/core/error.h"
+#include "runtime/core/op_operands.h"
 #include "runtime/core/text.h"
 #include "runtime/operators/tensor_launch.h"
 
@@ -25,37 +27,6 @@ returns them all as a named tuple. `threads` limits the threads of a CPU launch.
   raise(PyExc_TypeError, message);
 }
 
-bool broadcasts_to(const Dims& shape, const Dims& rows) {
-  return shape.size() <= rows.size() &&
-         std::ranges::equal(shape, rows.last(shape.size()),
-                            [](int64_t size, int64_t full) { return size == full || size == 1; });
-}
-
-// The shape that an operand has, unless it broadcasts.
-Dims usual_shape(const OperandSpec& spec, const Dims& rows) {
-  Dims shape = spec.layout == Layout::column ? Dims() : rows;
-  if (spec.layout != Layout::row) {
-    shape.push_back(spec.width);
-  }
-  return shape;
-}
-
-// Checks an operand's shape, and returns how many of its axes are leading ones. Parameters and
-// per-row inputs may broadcast, and a per-row operand may have a last axis of one.
-size_t count_leading_axes(const OperandSpec& spec, const Dims& shape, const Dims& rows) {
-  const bool has_last_axis = spec.layout != Layout::row || shape.size() > rows.size();
-  if (!has_last_axis || (!shape.empty() && shape.back() == spec.width)) {
-    const Dims leading = shape.first(shape.size() - (has_last_axis ? 1 : 0));
-    const bool may_broadcast = !spec.is_output && spec.layout != Layout::element;
-    if (may_broadcast ? broadcasts_to(leading, rows)
-                      : leading == (spec.is_column_sum() ? Dims() : rows)) {
-      return leading.size();
-    }
-  }
-  reject("{} has shape {}, but must have {}", name_of(spec.operand), shape.text(),
-         usual_shape(spec, rows).text());
-}
-
 std::unique_ptr<normjit_kernel> create_kernel(const std::string& op, const std::string& options) {
   const WithoutGil without_gil;
   normjit_kernel* kernel = nullptr;
@@ -72,8 +43,7 @@ class Kernel {
     kernel_ = create_kernel(read_text(call(framework_function("to_json"), op)), options.dump());
     const Object outputs = Object::take(PyList_New(0));
     for (const OperandSpec& spec : specs()) {
-      const std::string name(name_of(spec.operand));
-      names_.push_back(Object::take(PyUnicode_InternFromString(name.c_str())));
+      names_.push_back(Object::take(PyUnicode_InternFromString(spec.name.c_str())));
       if (spec.is_output) {
         check_result(PyList_Append(outputs, names_.back()));
         ++output_count_;
@@ -100,14 +70,15 @@ class Kernel {
     const Array& first = arrays.front();
     const Dims rows = first.tensor.shape.first(first.tensor.rank() - 1);
 
-    std::array<Binding, kOperandCount> bindings;
+    std::array<Binding, kMaxOperands> bindings;
     for (size_t index = 0; index < specs().size(); ++index) {
       const OperandSpec& spec = specs()[index];
-      const std::string_view name = name_of(spec.operand);
+      const std::string_view name = spec.name;
       if (index > 0) {
-        arrays.push_back(given[index] != nullptr
-                             ? view_operand(spec, given[index], first)
-                             : allocate_array(name, first, spec.dtype, usual_shape(spec, rows)));
+        arrays.push_back(
+            given[index] != nullptr
+                ? view_operand(spec, given[index], first)
+                : allocate_array(name, first, spec.dtype, output_shape(spec, arrays, rows)));
       }
       const Tensor& tensor = arrays.back().tensor;
       bindings[index] = {
@@ -119,14 +90,26 @@ class Kernel {
 
  private:
   // The caller's objects in the order of the operands; null for outputs that are to be allocated.
-  using Given = std::array<PyObject*, kOperandCount>;
+  using Given = std::array<PyObject*, kMaxOperands>;
 
   const std::vector<OperandSpec>& specs() const { return kernel_->code.operands; }
+
+  // `arrays` holds the inputs.
+  Dims output_shape(const OperandSpec& spec, const std::vector<Array>& arrays,
+                    const Dims& rows) const {
+    const bool may_be_gradient = spec.layout != Layout::element && spec.name.starts_with('d');
+    const OperandSpec* input =
+        may_be_gradient ? find_operand(specs(), std::string_view(spec.name).substr(1)) : nullptr;
+    if (input == nullptr || input->is_output) {
+      return usual_shape(spec, rows);
+    }
+    return gradient_shape(spec, arrays[input - specs().data()].tensor.shape, rows);
+  }
 
   std::string list_operands() const {
     std::vector<std::string_view> names;
     for (const OperandSpec& spec : specs()) {
-      names.push_back(name_of(spec.operand));
+      names.push_back(spec.name);
     }
     return join(names);
   }
@@ -158,7 +141,7 @@ class Kernel {
     for (size_t index = 0; index < specs().size(); ++index) {
       if (!specs()[index].is_output && given[index] == nullptr) {
         raise_type_error(fmt::format("the input {} is missing; this kernel has {}",
-                                     name_of(specs()[index].operand), list_operands()));
+                                     specs()[index].name, list_operands()));
       }
     }
     return given;
@@ -174,7 +157,7 @@ class Kernel {
   // The first operand, x or dy, sets the leading axes, the device and the kind of the outputs.
   Array view_first(PyObject* object) const {
     const OperandSpec& spec = specs().front();
-    Array array = view_array(name_of(spec.operand), object);
+    Array array = view_array(spec.name, object);
     const Target& target = kernel_->code.target;
     if (array.location.family != target.family) {
       reject("{} is on {}, but this kernel is for {}", array.name, array.location.name(),
@@ -189,7 +172,7 @@ class Kernel {
   }
 
   static Array view_operand(const OperandSpec& spec, PyObject* object, const Array& first) {
-    Array array = view_array(name_of(spec.operand), object);
+    Array array = view_array(spec.name, object);
     require_same_location(array, first);
     check_dtype(spec, array);
     if (spec.is_output && array.is_read_only) {

@@ -11,20 +11,8 @@ from typing import Any, NamedTuple
 from normjit._errors import ArgumentError
 
 Shape = tuple[int, ...]
-Allocator = Callable[[Any, Shape, int], Any]
-
-# In the order of normjit_dtype, by the names that the libraries share.
-_DTYPES = (
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-    "float8_e4m3fn",
-    "float8_e5m2",
-    "int8",
-)
+# It takes a dtype by the name that the libraries share, such as "bfloat16".
+Allocator = Callable[[Any, Shape, str], Any]
 
 
 class Framework(enum.IntEnum):
@@ -65,25 +53,25 @@ def ask_tensor(method: Callable[[Any], object], tensor: Any) -> object:
 
 
 @functools.cache
-def _torch_dtype(dtype: int) -> Any:
-    return getattr(sys.modules["torch"], _DTYPES[dtype])
+def _torch_dtype(dtype: str) -> Any:
+    return getattr(sys.modules["torch"], dtype)
 
 
 @functools.cache
-def _numpy_dtype(dtype: int) -> Any:
+def _numpy_dtype(dtype: str) -> Any:
     try:
-        return sys.modules["numpy"].dtype(_DTYPES[dtype])
+        return sys.modules["numpy"].dtype(dtype)
     except TypeError:
         raise ArgumentError(
-            f"NumPy has no {_DTYPES[dtype]} for the output; import ml_dtypes, which adds it"
+            f"NumPy has no {dtype} for the output; import ml_dtypes, which adds it"
         ) from None
 
 
-def _empty_torch(like: Any, shape: Shape, dtype: int) -> Any:
+def _empty_torch(like: Any, shape: Shape, dtype: str) -> Any:
     return like.new_empty(shape, dtype=_torch_dtype(dtype))
 
 
-def _empty_numpy(_like: Any, shape: Shape, dtype: int) -> Any:
+def _empty_numpy(_like: Any, shape: Shape, dtype: str) -> Any:
     return sys.modules["numpy"].empty(shape, _numpy_dtype(dtype))
 
 
@@ -93,15 +81,15 @@ def _namespace(array: Any) -> Any:
     return sys.modules.get(type(array).__module__.partition(".")[0])
 
 
-def _empty_other(like: Any, shape: Shape, dtype: int) -> Any:
+def _empty_other(like: Any, shape: Shape, dtype: str) -> Any:
     namespace = _namespace(like)
-    if not hasattr(namespace, "empty") or not hasattr(namespace, _DTYPES[dtype]):
+    if not hasattr(namespace, "empty") or not hasattr(namespace, dtype):
         raise ArgumentError(
-            f"cannot allocate {_DTYPES[dtype]} on the device of a {type(like).__name__}: "
+            f"cannot allocate {dtype} on the device of a {type(like).__name__}: "
             f"its library has no empty() or no such dtype"
         )
     place = {"device": like.device} if hasattr(like, "__array_namespace__") else {}
-    return namespace.empty(shape, dtype=getattr(namespace, _DTYPES[dtype]), **place)
+    return namespace.empty(shape, dtype=getattr(namespace, dtype), **place)
 
 
 def adopt(like: Any, array: Any) -> Any:
@@ -121,7 +109,7 @@ def request_capsule(array: Any) -> object:
     return array.__dlpack__(max_version=(1, 1))
 
 
-def export(name: str, array: Any) -> tuple[object, int | None]:
+def export(name: str, array: Any) -> tuple[object, str | None]:
     """Exports an array that refused the usual request, or says why it cannot be.
 
     Returns the capsule and, if the capsule misstates it, the true dtype.
@@ -130,9 +118,9 @@ def export(name: str, array: Any) -> tuple[object, int | None]:
         raise TypeError(f"{name} must be an array with __dlpack__, not {type(array).__name__}")
     dtype = None
     # NumPy does not export the dtypes that ml_dtypes adds, but their bits it does.
-    if classify(type(array)).framework == Framework.NUMPY and str(array.dtype) in _DTYPES:
-        dtype = _DTYPES.index(str(array.dtype))
-        array = array.view(f"u{array.itemsize}") if array.itemsize <= 2 else array
+    if classify(type(array)).framework == Framework.NUMPY and array.dtype.isbuiltin == 2:
+        dtype = str(array.dtype)
+        array = array.view(f"u{array.itemsize}")
     try:
         try:
             return request_capsule(array), dtype
@@ -173,4 +161,5 @@ def _reduce_result(result: Any) -> tuple[Any, ...]:
 def result_type(outputs: tuple[str, ...]) -> type:
     """Returns the named tuple for a kernel's outputs."""
     members = {"__slots__": (), "__reduce__": _reduce_result}
-    return type("Outputs", (collections.namedtuple("Outputs", outputs),), members)
+    # An output that is named like one of Python's keywords has only its position.
+    return type("Outputs", (collections.namedtuple("Outputs", outputs, rename=True),), members)

@@ -1,18 +1,21 @@
 // The C API's kernels and launches.
 #include "runtime/api/kernel.h"
 
+#include <algorithm>
 #include <array>
+#include <memory>
 
 #include "runtime/api/boundary.h"
 #include "runtime/api/sized_struct.h"
+#include "runtime/core/short_form.h"
+#include "runtime/core/steps.h"
 #include "runtime/devices/device.h"
 
 namespace nj {
 namespace {
 
-static_assert(index_of(Operand::dbias) == NORMJIT_DBIAS);
-static_assert(static_cast<int>(DType::i8) == NORMJIT_I8);
-static_assert(static_cast<int>(Layout::group) == NORMJIT_PER_GROUP);
+static_assert(kFormats.size() == NORMJIT_I8 + 1);
+static_assert(static_cast<int>(Layout::inner) == NORMJIT_PER_INNER);
 
 struct KernelOptions {
   Target target;
@@ -42,9 +45,8 @@ std::vector<normjit_operand_info> list_operands(const std::vector<OperandSpec>& 
   std::vector<normjit_operand_info> infos;
   infos.reserve(specs.size());
   for (const OperandSpec& spec : specs) {
-    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names are string literals.
-    infos.push_back({.name = name_of(spec.operand).data(),
-                     .operand = static_cast<normjit_operand>(spec.operand),
+    infos.push_back({.name = spec.name.c_str(),
+                     .operand = static_cast<normjit_operand>(spec.slot),
                      .dtype = static_cast<normjit_dtype>(spec.dtype),
                      .layout = static_cast<normjit_layout>(spec.layout),
                      .is_output = spec.is_output ? 1 : 0,
@@ -53,7 +55,7 @@ std::vector<normjit_operand_info> list_operands(const std::vector<OperandSpec>& 
   return infos;
 }
 
-normjit_kernel create_kernel(Context& context, const Op& op, const KernelOptions& options) {
+normjit_kernel* create_kernel(Context& context, const Op& op, const KernelOptions& options) {
   const LoadedKernel code =
       context.load(context.make_request(op, options.target, options.schedule));
   code.executable->prepare();
@@ -64,11 +66,16 @@ normjit_kernel create_kernel(Context& context, const Op& op, const KernelOptions
   if (!code.schedule.empty()) {
     description.set("schedule", to_json(code.schedule));
   }
-  return {.code = code,
-          .parameters = {.eps = op.eps, .threads = options.threads},
-          .checker = LaunchChecker(code.operands),
-          .operands = list_operands(code.operands),
-          .description = description.dump()};
+  auto kernel =
+      std::make_unique<normjit_kernel>(normjit_kernel{.code = code,
+                                                      .parameters = {.threads = options.threads},
+                                                      .checker = LaunchChecker(code.operands),
+                                                      .operands = {},
+                                                      .description = description.dump()});
+  std::ranges::copy(epsilons_of(steps_of(op)), kernel->parameters.eps.begin());
+  // These point at the kernel's own names.
+  kernel->operands = list_operands(kernel->code.operands);
+  return kernel.release();
 }
 
 void launch(const normjit_kernel& kernel, const normjit_launch_args& args) {
@@ -90,8 +97,7 @@ normjit_status normjit_kernel_create(normjit_context* context, const char* op_js
     const nj::Op op = nj::parse_op(nj::parse_argument(op_json, "the op description"));
     const nj::KernelOptions options =
         nj::parse_kernel_options(nj::parse_argument(options_json, "the kernel's options"));
-    *out_kernel =
-        new normjit_kernel(nj::create_kernel(nj::context_or_default(context), op, options));
+    *out_kernel = nj::create_kernel(nj::context_or_default(context), op, options);
   });
 }
 

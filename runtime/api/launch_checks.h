@@ -2,21 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 #include <vector>
 
 #include "runtime/devices/device.h"
 
 namespace nj {
-
-// Whether the two operands may be exactly the same view.
-inline bool may_be_in_place(const OperandSpec& a, const OperandSpec& b) {
-  return a.is_output != b.is_output && a.layout == Layout::element && b.layout == Layout::element;
-}
-
-// Rejects a workspace that is too small or misaligned. The message calls what needs it `user`.
-void check_workspace_memory(const void* workspace, size_t size, size_t needed,
-                            std::string_view user);
 
 class LaunchChecker {
  public:

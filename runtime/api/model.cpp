@@ -14,7 +14,7 @@ struct normjit_model {
       for (const std::string& site : entry.sites) {
         sites.push_back(site.c_str());
       }
-      ops.push_back({.op_json = descriptions.emplace_back(to_json(entry.op).dump()).c_str(),
+      ops.push_back({.op_json = descriptions.emplace_back(nj::to_json(entry.op).dump()).c_str(),
                      .sites = sites.data(),
                      .site_count = sites.size()});
     }

@@ -1,96 +1,126 @@
 #include "runtime/api/view.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <utility>
+#include <functional>
 
 #include "runtime/core/numeric.h"
 
 namespace nj {
 namespace {
 
-using Axis = View::Axis;
+constexpr int64_t kMaxSteps = int64_t{1} << 20;
 
-// The differences k * stride between rows along one axis, for k from `lowest` to `highest`.
-struct Steps {
-  int64_t lowest;
-  int64_t highest;
-  int64_t stride;  // Not negative.
-
-  // Whether one of the differences lies strictly between `low` and `high`.
-  bool reaches(int64_t low, int64_t high) const {
-    const int64_t first = stride == 0 ? lowest : std::max(lowest, floor_div(low, stride) + 1);
-    return first <= highest && first * stride > low && first * stride < high;
-  }
+// Both ends are included.
+struct Interval {
+  int64_t low;
+  int64_t high;
 };
 
-// Whether a step along each axis adds up to something strictly between `low` and `high`.
-bool both_reach(Steps a, Steps b, int64_t low, int64_t high) {
-  if (a.stride < b.stride) {
-    std::swap(a, b);
-  }
-  if (a.stride == 0) {
-    return low < 0 && high > 0;
-  }
-  // Only the long steps that land within reach of the short ones matter: one or two, as a rule.
-  const int64_t first = std::max(a.lowest, floor_div(low - (b.highest * b.stride), a.stride));
-  const int64_t last = std::min(a.highest, floor_div(high - (b.lowest * b.stride), a.stride));
-  for (int64_t step = first; step <= last; ++step) {
-    if (b.reaches(low - (step * a.stride), high - (step * a.stride))) {
-      return true;
+// A sum of terms, each a stride times any count from an interval.
+class OffsetSum {
+ public:
+  void add(int64_t stride, Interval counts) {
+    if (stride == 0) {
+      return;
     }
+    if (stride < 0) {
+      counts = {.low = -counts.high, .high = -counts.low};
+    }
+    size_t index = 0;
+    while (index < size_ && terms_[index].stride != std::abs(stride)) {
+      ++index;
+    }
+    size_ = std::max(size_, index + 1);
+    Term& term = terms_.at(index);
+    term.stride = std::abs(stride);
+    term.counts.low += counts.low;
+    term.counts.high += counts.high;
   }
-  return false;
-}
 
-Steps differences(Axis axis) {
-  return {.lowest = 1 - axis.count, .highest = axis.count - 1, .stride = std::abs(axis.stride)};
-}
+  Overlap reaches(Interval target) {
+    std::ranges::sort(terms_.data(), terms_.data() + size_, std::greater(), &Term::stride);
+    Interval rest{.low = 0, .high = 0};
+    for (size_t index = size_; index-- > 0;) {
+      Term& term = terms_[index];
+      term.rest = rest;
+      rest.low += term.counts.low * term.stride;
+      rest.high += term.counts.high * term.stride;
+    }
+    return search(0, target);
+  }
 
-// The view with each run of inner rows, and the gaps between them, taken as one row.
-View merge_inner(View view) {
-  const int64_t span = (view.inner.count - 1) * view.inner.stride;
-  view.address += std::min<int64_t>(span, 0);
-  view.row_bytes += std::abs(span);
-  view.inner = {.count = 1, .stride = 0};
-  return view;
-}
+ private:
+  struct Term {
+    int64_t stride;
+    Interval counts;
+    Interval rest;  // What the terms of shorter strides can add up to.
+  };
 
-bool overlaps_with_same_strides(const View& a, const View& b) {
-  const int64_t distance = b.address - a.address;
-  return both_reach(differences(a.outer), differences(a.inner), -b.row_bytes - distance,
-                    a.row_bytes - distance);
-}
+  // Tries only the counts that leave the target within reach of the shorter strides.
+  Overlap search(size_t index, Interval target) {
+    if (index == size_) {
+      return target.low <= 0 && target.high >= 0 ? Overlap::found : Overlap::none;
+    }
+    const auto& [stride, counts, rest] = terms_[index];
+    const int64_t first = std::max(counts.low, -floor_div(rest.high - target.low, stride));
+    const int64_t last = std::min(counts.high, floor_div(target.high - rest.low, stride));
+    Overlap result = Overlap::none;
+    for (int64_t count = first; count <= last && result == Overlap::none; ++count) {
+      if (++steps_ > kMaxSteps) {
+        return Overlap::undecided;
+      }
+      const int64_t offset = count * stride;
+      result = search(index + 1, {.low = target.low - offset, .high = target.high - offset});
+    }
+    return result;
+  }
+
+  std::array<Term, 2 * View::kMaxRank> terms_ = {};
+  size_t size_ = 0;
+  int64_t steps_ = 0;
+};
 
 }  // namespace
 
-bool overlaps(const View& a, const View& b) {
-  if (!ranges_meet(a, b)) {
-    return false;
-  }
-  if (a.outer != b.outer) {
-    return true;
-  }
-  if (a.inner == b.inner) {
-    return overlaps_with_same_strides(a, b);
-  }
-  return overlaps_with_same_strides(merge_inner(a), merge_inner(b));
+bool View::operator==(const View& other) const {
+  return address_ == other.address_ && run_bytes_ == other.run_bytes_ &&
+         std::ranges::equal(axes(), other.axes());
 }
 
-bool overlaps_itself(const View& view) {
-  const Steps inner = differences(view.inner);
-  if (view.inner.count > 1 && inner.stride < view.row_bytes) {
-    return true;
+Overlap find_overlap(const View& a, const View& b) {
+  if (!a.meets(b)) {
+    return Overlap::none;
   }
-  if (view.outer.count == 1) {
-    return false;
+  OffsetSum difference;
+  for (const View::Axis& axis : a.axes()) {
+    difference.add(axis.stride, {.low = 0, .high = axis.count - 1});
   }
-  Steps outer = differences(view.outer);
-  if (outer.stride >= (inner.highest * inner.stride) + view.row_bytes) {
-    return false;
+  for (const View::Axis& axis : b.axes()) {
+    difference.add(-axis.stride, {.low = 0, .high = axis.count - 1});
   }
-  outer.lowest = 1;
-  return both_reach(outer, inner, -view.row_bytes, view.row_bytes);
+  const int64_t distance = b.address() - a.address();
+  return difference.reaches(
+      {.low = distance - a.run_bytes() + 1, .high = distance + b.run_bytes() - 1});
+}
+
+Overlap find_self_overlap(const View& view) {
+  if (view.is_empty() || view.is_nested()) {
+    return Overlap::none;
+  }
+  // Two runs differ last along some axis, and by anything along those within it.
+  OffsetSum inner_axes;
+  for (const View::Axis& axis : view.axes()) {
+    const int64_t most = axis.count - 1;
+    OffsetSum difference = inner_axes;
+    difference.add(axis.stride, {.low = 1, .high = most});
+    const Overlap overlap =
+        difference.reaches({.low = 1 - view.run_bytes(), .high = view.run_bytes() - 1});
+    if (overlap != Overlap::none) {
+      return overlap;
+    }
+    inner_axes.add(axis.stride, {.low = -most, .high = most});
+  }
+  return Overlap::none;
 }
 
 }  // namespace nj

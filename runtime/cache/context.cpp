@@ -8,14 +8,15 @@
 #include "runtime/core/error.h"
 #include "runtime/core/text.h"
 #include "runtime/devices/cpu/image.h"
+#include "runtime/devices/passes.h"
 #include "runtime/log.h"
 
 namespace nj {
 namespace {
 
 LoadedKernel load_artifact(const Artifact& artifact, std::string_view origin) {
-  return {.executable = device_for(artifact.request.target.family).load(artifact),
-          .operands = artifact.operands,
+  return {.executable = load_passes(artifact),
+          .operands = operands_of(artifact.request.op),
           .target = artifact.request.target,
           .toolchain = artifact.request.toolchain,
           .origin = origin,
@@ -84,7 +85,7 @@ Context::Context(ContextOptions options)
 Request Context::make_request(const Op& op, const Target& target, Settings schedule) const {
   return {.op = op,
           .target = resolve(target),
-          .toolchain = target.family == Family::cuda ? options_.toolchain : "",
+          .toolchain = has_several_toolchains(target.family) ? options_.toolchain : "",
           .schedule = std::move(schedule)};
 }
 

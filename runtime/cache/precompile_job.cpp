@@ -24,7 +24,8 @@ void collect_ops(const Json& json, const model::Options& options, std::vector<Op
   const bool names_family = json.find("model_type") != nullptr;
   if (const Json* op = json.find("op"); op != nullptr && !names_family) {
     ops.push_back(parse_op(*op));
-  } else if (!names_family && (json.find("norm") != nullptr || json.find("hidden") != nullptr)) {
+  } else if (!names_family && (json.find("norm") != nullptr || json.find("hidden") != nullptr ||
+                               json.find("steps") != nullptr)) {
     ops.push_back(parse_op(json));
   } else {
     for (const model::ModelOp& entry : model::describe(json, options).ops) {

@@ -16,19 +16,28 @@ constexpr size_t kHeaderSize = kChecksumOffset + kChecksumSize;
 constexpr std::string_view kManifest = "manifest";
 
 Json write_operand(const OperandSpec& spec) {
-  return Json::Object{{"name", name_of(spec.operand)},
-                      {"dtype", name_of(spec.dtype)},
-                      {"layout", kLayoutNames.at(static_cast<size_t>(spec.layout))},
-                      {"output", spec.is_output},
-                      {"width", spec.width}};
+  Json json = Json::Object{{"name", spec.name},
+                           {"dtype", name_of(spec.dtype)},
+                           {"layout", kLayoutNames.at(static_cast<size_t>(spec.layout))},
+                           {"output", spec.is_output},
+                           {"width", spec.width}};
+  if (!fixed_slot(spec.name)) {
+    json.set("slot", index_of(spec.slot));
+  }
+  return json;
 }
 
 OperandSpec read_operand(const Json& json) {
-  return {.operand = static_cast<Operand>(json.at("name").as_choice("name", kOperandNames)),
-          .dtype = parse_dtype(json.at("dtype").as_string("dtype"), "dtype"),
-          .layout = static_cast<Layout>(json.at("layout").as_choice("layout", kLayoutNames)),
-          .is_output = json.at("output").as_bool("output"),
-          .width = json.at("width").as_integer("width", 1, kMaxHidden)};
+  OperandSpec spec{
+      {.dtype = parse_dtype(json.at("dtype").as_string("dtype"), "dtype"),
+       .layout = static_cast<Layout>(json.at("layout").as_choice("layout", kLayoutNames)),
+       .is_output = json.at("output").as_bool("output"),
+       .width = json.at("width").as_integer("width", 1, kMaxHidden)},
+      json.at("name").as_string("name")};
+  const std::optional<Operand> slot = fixed_slot(spec.name);
+  spec.slot =
+      slot ? *slot : static_cast<Operand>(json.at("slot").as_integer("slot", 0, kMaxOperands - 1));
+  return spec;
 }
 
 Artifact read_manifest(std::string_view text) {
@@ -38,7 +47,7 @@ Artifact read_manifest(std::string_view text) {
   for (const Json& operand : manifest.at("operands").as_array("operands")) {
     artifact.operands.push_back(read_operand(operand));
   }
-  if (artifact.operands.size() > kOperandCount) {
+  if (artifact.operands.size() > kMaxOperands) {
     reject("it lists {} operands", artifact.operands.size());
   }
   artifact.launch_rules = parse_settings(manifest.at("launch_rules"), "launch_rules");
@@ -70,6 +79,10 @@ int64_t Artifact::rule(std::string_view name) const {
     fail(NORMJIT_IO_ERROR, "the artifact has no launch rule \"{}\"", name);
   }
   return found->second;
+}
+
+std::string pass_section(size_t index) {
+  return fmt::format("pass{}", index);
 }
 
 Json manifest_of(const Artifact& artifact) {

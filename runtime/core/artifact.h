@@ -16,7 +16,7 @@ inline constexpr uint32_t kArtifactFormatVersion = 1;
 
 struct Artifact {
   Request request;                    // Its toolchain is the one that was used.
-  std::vector<OperandSpec> operands;  // In the order of the kernel's arguments.
+  std::vector<OperandSpec> operands;  // Those that its code takes, in their order.
   Settings launch_rules;              // From the target's emitter to its launcher.
   std::string generator;              // The fingerprint of the sources that generated it.
   std::string toolchain_version;
@@ -25,6 +25,10 @@ struct Artifact {
   // A launch rule that must be there.
   int64_t rule(std::string_view name) const;
 };
+
+// A kernel whose gradients are sums over different sets of rows makes a pass for each set. The
+// artifact is the last pass, and holds each earlier one, serialized, in a section of this name.
+std::string pass_section(size_t index);
 
 Json manifest_of(const Artifact& artifact);
 

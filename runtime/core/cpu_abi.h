@@ -10,7 +10,9 @@
 namespace nj::cpu {
 
 struct KernelArguments {
-  static constexpr size_t kOperands = 17;
+  static constexpr size_t kFirstOperands = 17;
+  static constexpr size_t kMoreOperands = 7;
+  static constexpr size_t kMoreEps = 3;
 
   struct Buffer {
     const void* data;
@@ -23,12 +25,18 @@ struct KernelArguments {
   // Non-zero if all per-element outputs should bypass the caches; their rows are then aligned to
   // kStreamAlignment. Only kernels without the rule kLookaheadRows read it.
   int64_t stream_stores;
-  std::array<Buffer, kOperands> operands;  // In the order of the artifact's operands.
+  std::array<Buffer, kFirstOperands> operands;  // In the order of the artifact's operands.
   // Non-zero if the operands are too large to be expected in the caches.
   int64_t is_large;
   // Non-zero for an output that should bypass the caches: the bytes that its rows are aligned to,
   // from kStreamAlignment up.
-  std::array<uint8_t, kOperands> stream_alignments;
+  std::array<uint8_t, kFirstOperands + kMoreOperands> stream_alignments;
+  std::array<Buffer, kMoreOperands> more_operands;
+  std::array<double, kMoreEps> more_eps;  // For the norms after the first.
+
+  Buffer& operand(size_t index) {
+    return index < kFirstOperands ? operands[index] : more_operands[index - kFirstOperands];
+  }
 };
 
 static_assert(offsetof(KernelArguments::Buffer, data) == 0);
@@ -41,6 +49,20 @@ static_assert(offsetof(KernelArguments, stream_stores) == 16);
 static_assert(offsetof(KernelArguments, operands) == 24);
 static_assert(offsetof(KernelArguments, is_large) == 432);
 static_assert(offsetof(KernelArguments, stream_alignments) == 440);
+static_assert(offsetof(KernelArguments, more_operands) == 464);
+static_assert(offsetof(KernelArguments, more_eps) == 632);
+
+constexpr size_t offset_of_operand(size_t index) {
+  constexpr size_t kFirst = KernelArguments::kFirstOperands;
+  constexpr size_t kSize = sizeof(KernelArguments::Buffer);
+  return index < kFirst ? offsetof(KernelArguments, operands) + (index * kSize)
+                        : offsetof(KernelArguments, more_operands) + ((index - kFirst) * kSize);
+}
+
+constexpr size_t offset_of_eps(size_t index) {
+  return index == 0 ? offsetof(KernelArguments, eps)
+                    : offsetof(KernelArguments, more_eps) + ((index - 1) * sizeof(double));
+}
 
 inline constexpr int64_t kStreamAlignment = 16;
 inline constexpr int64_t kCacheLineBytes = 64;

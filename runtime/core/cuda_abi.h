@@ -10,9 +10,14 @@
 
 namespace nj::cuda {
 
-// Every kernel's one parameter: 8-byte words, which end after the artifact's last operand.
+// Every kernel's one parameter: 8-byte words, which end after the artifact's last operand. With
+// several norms, kMoreEps doubles follow there, for those after the first.
+//
+// Column sums that keep one row for each outer index take that index from blockIdx.y. `rows` and
+// `workers` then count those of one outer index.
 struct KernelArguments {
   static constexpr size_t kOperands = 24;
+  static constexpr size_t kMoreEps = 3;
 
   struct Buffer {
     const void* data;
@@ -25,14 +30,16 @@ struct KernelArguments {
   uint64_t inner_reciprocal;  // (2^64 - 1) / inner, which spares every thread a division.
   int64_t workers;            // Worker w takes the rows w, w + workers, w + 2 * workers, ...
   double eps;
-  void* workspace;                         // Each worker's column sums, kPartialBytes apart.
-  std::array<Buffer, kOperands> operands;  // In the order of the artifact's operands.
+  void* workspace;  // Each worker's column sums, kPartialBytes apart.
+  // In the order of the artifact's operands, with room for the further eps.
+  std::array<Buffer, kOperands + 1> operands;
 };
 
 static_assert(offsetof(KernelArguments::Buffer, data) == 0);
 static_assert(offsetof(KernelArguments::Buffer, outer_stride) == 8);
 static_assert(offsetof(KernelArguments::Buffer, inner_stride) == 16);
 static_assert(sizeof(KernelArguments::Buffer) == 24);
+static_assert(sizeof(KernelArguments::Buffer) == KernelArguments::kMoreEps * sizeof(double));
 static_assert(offsetof(KernelArguments, rows) == 0);
 static_assert(offsetof(KernelArguments, inner) == 8);
 static_assert(offsetof(KernelArguments, inner_reciprocal) == 16);

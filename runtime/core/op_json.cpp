@@ -1,174 +1,190 @@
-// The op description to and from JSON. The canonical form is hashed into the names of stored
-// artifacts, so its spellings and its order of keys must never change.
+// Reads a description from JSON, by the tables of keys in the public headers.
+#include <algorithm>
 #include <type_traits>
 
-#include "runtime/core/error.h"
 #include "runtime/core/op.h"
+#include "runtime/core/step_errors.h"
+#include "runtime/core/text.h"
 
 namespace nj {
 namespace {
 
-using Names = std::span<const std::string_view>;
+using normjit::detail::for_each_key;
+using normjit::detail::HasKeys;
+using normjit::detail::kKeys;
+using normjit::detail::kNames;
 
-template <typename... Strings>
-constexpr auto names(Strings... strings) {
-  return std::array<std::string_view, sizeof...(Strings)>{strings...};
+constexpr auto kKeysOfBothForms =
+    std::to_array<std::string_view>({"hidden", "dtype", "dtypes", "steps", "backward"});
+
+// Each read() calls its value `what` in messages.
+template <HasKeys Struct>
+void read(const Json& json, const std::string& what, Struct& value);
+
+void read(const Json& json, const std::string& what, bool& value) {
+  value = json.as_bool(what);
 }
 
-constexpr auto kKeys = names("norm", "hidden", "dtype", "dtypes", "eps", "weight", "bias",
-                             "residual", "pre_bias", "x_scale", "weight_offset", "gate", "rounding",
-                             "sum_rounding", "offset_rounding", "stats", "quant", "backward");
-constexpr auto kQuantKeys = names("dtype", "scale", "group", "keep_y");
-constexpr auto kNorms = names("rms", "layer", "l2");
-constexpr auto kGates = names("none", "before", "after");
-constexpr auto kRoundings = names("once", "before_weight");
-constexpr auto kSumRoundings = names("stored", "exact", "input");
-constexpr auto kOffsetRoundings = names("exact", "stored");
-constexpr auto kStats = names("none", "output", "input", "partial");
-constexpr auto kScales = names("static", "row", "group");
-constexpr auto kGradients = names("x", "weight", "bias");
-
-// Calls `visit(key, member, choices)` for each option that is one plain value with a default.
-template <typename Visitor>
-void for_each_plain_option(Visitor visit) {
-  visit("eps", &Op::eps, Names());
-  visit("weight", &Op::weight, Names());
-  visit("bias", &Op::bias, Names());
-  visit("residual", &Op::residual, Names());
-  visit("pre_bias", &Op::pre_bias, Names());
-  visit("x_scale", &Op::x_scale, Names());
-  visit("weight_offset", &Op::weight_offset, Names());
-  visit("gate", &Op::gate, kGates);
-  visit("rounding", &Op::rounding, kRoundings);
-  visit("sum_rounding", &Op::sum_rounding, kSumRoundings);
-  visit("offset_rounding", &Op::offset_rounding, kOffsetRoundings);
-  visit("stats", &Op::stats, kStats);
+void read(const Json& json, const std::string& what, double& value) {
+  value = json.as_number(what);
 }
 
-template <typename Value>
-void read_value(const Json& json, std::string_view key, Names choices, Value& value) {
-  if constexpr (std::is_enum_v<Value>) {
-    value = static_cast<Value>(json.as_choice(key, choices));
-  } else if constexpr (std::is_same_v<Value, bool>) {
-    value = json.as_bool(key);
-  } else {
-    value = json.as_number(key);
+// Every whole number of a description counts columns.
+void read(const Json& json, const std::string& what, int64_t& value) {
+  value = json.as_integer(what, what == "over" ? 0 : 1, kMaxHidden);
+}
+
+void read(const Json& json, const std::string& what, std::string& value) {
+  value = json.as_string(what);
+}
+
+template <typename Enum>
+  requires std::is_enum_v<Enum>
+void read(const Json& json, const std::string& what, Enum& value) {
+  value = static_cast<Enum>(json.as_choice(what, kNames<Enum>));
+}
+
+void read(const Json& json, const std::string& what, DType& value) {
+  bool (*is_listed)(DType) = [](DType dtype) { return !is_quantized(dtype); };
+  if (what == "quant.dtype" || what == "round") {
+    is_listed = what == "round" ? is_real : is_quantized;
   }
+  value = parse_dtype(json.as_string(what), what, is_listed);
 }
 
 template <typename Value>
-Json write_value(Value value, Names choices) {
-  if constexpr (std::is_enum_v<Value>) {
-    return choices[static_cast<size_t>(value)];
+void read(const Json& json, const std::string& what, std::optional<Value>& value) {
+  read(json, what, value.emplace());
+}
+
+void read(const Json& json, const std::string& what, std::variant<std::string, double>& value) {
+  if (json.is_number()) {
+    value = json.as_number(what);
+  } else if (json.is_string()) {
+    value = json.as_string(what);
   } else {
-    return value;
+    reject("{} must be the name of an input, or a number", what);
   }
 }
 
-DType read_dtype(const Json& json, std::string_view what) {
-  return parse_dtype(json.as_string(what), what, [](DType dtype) { return !is_quantized(dtype); });
-}
-
-void read_dtypes(const Json& json, Op& op) {
-  std::vector<std::string_view> keys(kOperandNames.begin(), kOperandNames.end());
-  keys.emplace_back("n");
-  json.check_keys("dtypes", keys);
-  for (size_t index = 0; index < keys.size(); ++index) {
-    if (const Json* value = json.find(keys[index])) {
-      (index < kOperandCount ? op.dtypes[index] : op.n_dtype) =
-          read_dtype(*value, fmt::format("dtypes.{}", keys[index]));
+void read(const Json& json, const std::string& what, std::map<std::string, DType>& dtypes) {
+  const Json::Object& members = json.as_object(what);
+  // Each operand has its own and that of its gradient.
+  if (members.size() > 2 * kMaxOperands) {
+    reject("{} has {} keys, more than any op has operands", what, members.size());
+  }
+  for (const auto& [name, member] : members) {
+    if (!member.is_null()) {
+      read(member, fmt::format("{}[{}]", what, quote(name)), dtypes[name]);
     }
   }
 }
 
-Json write_dtypes(const Op& op) {
-  Json json;
-  for (size_t index = 0; index < kOperandCount; ++index) {
-    const auto operand = static_cast<Operand>(index);
-    if (op.dtypes[index] && dtype_of(op, operand) != default_dtype_of(op, operand)) {
-      json.set(name_of(operand), name_of(dtype_of(op, operand)));
+void read(const Json& json, const std::string& what, Gradients& gradients) {
+  const Json::Array& items = json.as_array(what);
+  if (items.empty()) {
+    reject("{} must name at least one input, such as x; leave it out for a forward op", what);
+  }
+  for (const Json& item : items) {
+    const std::string name = to_lower(item.as_string("each item of " + what));
+    if (name == "x") {
+      gradients.x = true;
+    } else if (name == "weight") {
+      gradients.weight = true;
+    } else if (name == "bias") {
+      gradients.bias = true;
+    } else if (std::ranges::count(gradients.others, name) == 0) {
+      gradients.others.push_back(name);
+    }
+    if (gradients.others.size() > kMaxOperands) {
+      reject("{} names more inputs than any op has", what);
     }
   }
-  if (normalized_dtype(op) != dtype_of(op, Operand::x)) {
-    json.set("n", name_of(normalized_dtype(op)));
-  }
-  return json;
+  std::ranges::sort(gradients.others);
 }
 
-Quant read_quant(const Json& json) {
-  json.check_keys("quant", kQuantKeys);
-  if (json.find("dtype") == nullptr || json.find("scale") == nullptr) {
-    reject("quant needs a dtype (f8e4m3, f8e5m2 or i8) and a scale (static, row or group)");
-  }
-  Quant quant;
-  quant.dtype = parse_dtype(json.at("dtype").as_string("quant.dtype"), "quant.dtype", is_quantized);
-  read_value(json.at("scale"), "quant.scale", kScales, quant.scale);
-  if (const Json* group = json.find("group")) {
-    quant.group = group->as_integer("quant.group", 1, kMaxHidden);
-  }
-  if (const Json* keep_y = json.find("keep_y")) {
-    quant.keep_y = keep_y->as_bool("quant.keep_y");
-  }
-  return quant;
+// Reads the keys of a struct, and calls each `prefix` + its name.
+template <HasKeys Struct>
+void read_keys(const Json& json, std::string_view what, const std::string& prefix, Struct& value);
+
+template <size_t... kIndices>
+std::array<Step, sizeof...(kIndices)> one_of_each_step(std::index_sequence<kIndices...> /*all*/) {
+  return {Step(std::in_place_index<kIndices>)...};
 }
 
-Json write_quant(const Quant& quant) {
-  Json json;
-  json.set("dtype", name_of(quant.dtype));
-  json.set("scale", write_value(quant.scale, kScales));
-  if (quant.scale == QuantScale::group && quant.group != Quant().group) {
-    json.set("group", quant.group);
-  }
-  if (quant.keep_y) {
-    json.set("keep_y", true);
-  }
-  return json;
+std::string_view name_of(const Step& step) {
+  return std::visit(
+      []<typename Kind>(const Kind& /*any*/) { return std::get<0>(kKeys<Kind>).name; }, step);
 }
 
-Gradients read_backward(const Json& json) {
-  std::array<bool, kGradients.size()> wanted = {};
-  for (const Json& item : json.as_array("backward")) {
-    wanted.at(item.as_choice("each item of backward", kGradients)) = true;
-  }
-  const Gradients gradients{.x = wanted[0], .weight = wanted[1], .bias = wanted[2]};
-  if (!gradients.any()) {
-    reject("backward must name at least one of x, weight, bias; leave it out for a forward op");
-  }
-  return gradients;
-}
-
-Json write_backward(const Gradients& gradients) {
-  const std::array wanted = {gradients.x, gradients.weight, gradients.bias};
-  Json::Array items;
-  for (size_t index = 0; index < wanted.size(); ++index) {
-    if (wanted[index]) {
-      items.emplace_back(kGradients[index]);
+Step read_step(const Json& json) {
+  const Json::Object& members = json.as_object(R"(a step, such as {"store": "y"},)");
+  std::vector<std::string_view> names;
+  std::vector<Step> named;
+  for (const Step& kind : one_of_each_step(std::make_index_sequence<std::variant_size_v<Step>>())) {
+    names.push_back(name_of(kind));
+    if (json.find(names.back()) != nullptr) {
+      named.push_back(kind);
     }
   }
-  return items;
+  if (named.empty()) {
+    const std::string_view first = members.empty() ? "" : std::string_view(members.front().first);
+    reject("{} is not a step; the steps are {}", members.empty() ? "{}" : quote(first),
+           join(names));
+  }
+  if (named.size() > 1) {
+    reject("{} and {} are two steps; give each an object of its own", name_of(named[0]),
+           name_of(named[1]));
+  }
+  Step step = named.front();
+  const std::string what = fmt::format("this {}", name_of(step));
+  std::visit([&](auto& kind) { read_keys(json, what, "", kind); }, step);
+  return step;
+}
+
+void read(const Json& json, const std::string& what, std::vector<Step>& steps) {
+  const Json::Array& items = json.as_array(what);
+  if (items.empty()) {
+    reject(R"(the chain has no steps, and so no output; end it with one such as {{"store": "y"}})");
+  }
+  // One past the limit is enough for validate() to refuse it.
+  for (size_t position = 0; position < std::min(items.size(), kMaxSteps + 1); ++position) {
+    in_step(position, [&] { steps.push_back(read_step(items[position])); });
+  }
+}
+
+template <HasKeys Struct>
+void read_keys(const Json& json, std::string_view what, const std::string& prefix, Struct& value) {
+  std::vector<std::string_view> known;
+  for_each_key<Struct>([&](const auto& key) { known.push_back(key.name); });
+  json.check_keys(what, known);
+  for_each_key<Struct>([&](const auto& key) {
+    const std::string name = prefix + std::string(key.name);
+    if (const Json* member = json.find(key.name)) {
+      read(*member, name, value.*key.field);
+    } else if (key.is_required) {
+      reject("the key \"{}\" is required, and cannot be null", name);
+    }
+  });
+}
+
+template <HasKeys Struct>
+void read(const Json& json, const std::string& what, Struct& value) {
+  read_keys(json, what, what + ".", value);
 }
 
 }  // namespace
 
 Op parse_op(const Json& description) {
-  description.check_keys("the op description", kKeys);
   Op op;
-  read_value(description.at("norm"), "norm", kNorms, op.norm);
-  op.hidden = description.at("hidden").as_integer("hidden", 1, kMaxHidden);
-  op.dtype = read_dtype(description.at("dtype"), "dtype");
-  if (const Json* dtypes = description.find("dtypes")) {
-    read_dtypes(*dtypes, op);
+  read_keys(description, "the op description", "", op);
+  if (op.steps.empty() && description.find("norm") == nullptr) {
+    reject(R"(the key "norm" is required, unless the op has "steps")");
   }
-  for_each_plain_option([&](std::string_view key, auto member, Names choices) {
-    if (const Json* value = description.find(key)) {
-      read_value(*value, key, choices, op.*member);
+  for (const auto& [key, member] : description.as_object("")) {
+    if (!op.steps.empty() && !member.is_null() && std::ranges::count(kKeysOfBothForms, key) == 0) {
+      reject("{} belongs to the short form, and cannot stand beside steps; say it in a step", key);
     }
-  });
-  if (const Json* quant = description.find("quant")) {
-    op.quant = read_quant(*quant);
-  }
-  if (const Json* backward = description.find("backward")) {
-    op.backward = read_backward(*backward);
   }
   validate(op);
   return op;
@@ -176,35 +192,6 @@ Op parse_op(const Json& description) {
 
 Op parse_op_text(std::string_view text) {
   return parse_op(Json::parse(text, "the op description"));
-}
-
-Json to_json(const Op& op) {
-  Json json;
-  json.set("norm", write_value(op.norm, kNorms));
-  json.set("hidden", op.hidden);
-  json.set("dtype", name_of(op.dtype));
-  if (Json dtypes = write_dtypes(op); !dtypes.is_null()) {
-    json.set("dtypes", std::move(dtypes));
-  }
-  const Op defaults;
-  for_each_plain_option([&](std::string_view key, auto member, Names choices) {
-    if (op.*member != defaults.*member) {
-      json.set(key, write_value(op.*member, choices));
-    }
-  });
-  if (op.quant) {
-    json.set("quant", write_quant(*op.quant));
-  }
-  if (op.backward.any()) {
-    json.set("backward", write_backward(op.backward));
-  }
-  return json;
-}
-
-Json to_code_json(const Op& op) {
-  Op without_eps = op;
-  without_eps.eps = Op().eps;
-  return to_json(without_eps);
 }
 
 }  // namespace nj

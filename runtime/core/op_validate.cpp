@@ -1,67 +1,72 @@
-// The rules that a description must keep.
-#include <cmath>
-#include <limits>
+// The rules that every description must keep, and those of the short form.
+#include <algorithm>
 
 #include "runtime/core/error.h"
-#include "runtime/core/op.h"
+#include "runtime/core/op_operands.h"
+#include "runtime/core/short_form.h"
+#include "runtime/core/steps.h"
+#include "runtime/core/steps_validate.h"
+#include "runtime/core/text.h"
 
 namespace nj {
 namespace {
 
-void check_number(const Op& op, std::string_view key, double value) {
-  if (!std::isfinite(value)) {
-    reject("{} must be finite, not {}", key, value);
+// The names that `dtypes` may have. The same object can then serve forward and backward.
+std::vector<std::string> typed_names(const Op& op) {
+  if (is_short_form(op)) {
+    std::vector<std::string> names(kFixedNames.begin(), kFixedNames.end());
+    names.insert(names.end(), {"dresidual", "dpre_bias", "dgate", "n"});
+    return names;
   }
-  if (arithmetic_dtype(op) == DType::f32 && std::abs(value) > std::numeric_limits<float>::max()) {
-    reject("{} is {}, which is too large for f32 arithmetic", key, value);
+  std::vector<std::string> names;
+  for (const OperandSpec& spec : forward_operands(op)) {
+    names.push_back(spec.name);
+    if (!is_statistic(op, spec.name) && !quantized_dtype(op, spec.name)) {
+      names.push_back(gradient_name(spec.name));
+    }
   }
+  return names;
 }
 
-void check_quant(const Op& op, const Quant& quant) {
-  if (!is_quantized(quant.dtype)) {
-    reject("quant.dtype must be f8e4m3, f8e5m2 or i8, not {}", name_of(quant.dtype));
+void check_override(const Op& op, const std::string& name, DType dtype) {
+  if (quantized_dtype(op, name) || (is_short_form(op) && name == "q")) {
+    reject("the type of {0} is set by quant.dtype, not by dtypes.{0}", name);
   }
-  if (quant.scale != QuantScale::fixed && dtype_of(op, Operand::q_scale) == DType::f16) {
-    reject("a computed q_scale cannot be f16, in which the scale of a small row would be zero");
+  if (is_quantized(dtype)) {
+    reject("dtypes.{} cannot be {}: only the output of quant is quantized", name, name_of(dtype));
   }
-  if (quant.scale != QuantScale::group) {
-    return;
-  }
-  if (quant.group != 64 && quant.group != 128) {
-    reject("quant.group must be 64 or 128, not {}", quant.group);
-  }
-  if (op.hidden % quant.group != 0) {
-    reject("hidden ({}) must be a multiple of quant.group ({})", op.hidden, quant.group);
-  }
-}
-
-void check_override(const Op& op, std::string_view name, std::optional<DType> dtype,
-                    bool may_be_complex) {
-  if (!dtype) {
-    return;
-  }
-  if (is_quantized(*dtype)) {
-    reject("dtypes.{} cannot be {}: only the output of quant is quantized", name, name_of(*dtype));
-  }
-  if (is_complex(*dtype) && !(may_be_complex && is_complex(op.dtype))) {
+  const bool may_be_complex = !is_short_form(op) || name == "x" || name == "weight" || name == "y";
+  if (is_complex(dtype) && !(may_be_complex && is_complex(op.dtype))) {
     reject("dtypes.{} cannot be {}: only x, weight and y of a complex op are complex", name,
-           name_of(*dtype));
+           name_of(dtype));
   }
 }
 
 void check_dtypes(const Op& op) {
-  if (is_quantized(op.dtype)) {
-    reject("dtype cannot be {}; for a quantized output, use quant", name_of(op.dtype));
+  Json given = Json::Object();
+  for (const auto& [name, dtype] : op.dtypes) {
+    given.set(name, true);
   }
-  if (op.dtypes[index_of(Operand::q)]) {
-    reject("the type of q is set by quant.dtype, not by dtypes.q");
+  const std::vector<std::string> names = typed_names(op);
+  given.check_keys("dtypes", std::vector<std::string_view>(names.begin(), names.end()));
+  for (const auto& [name, dtype] : op.dtypes) {
+    check_override(op, name, dtype);
   }
-  for (size_t index = 0; index < kOperandCount; ++index) {
-    const auto operand = static_cast<Operand>(index);
-    check_override(op, name_of(operand), op.dtypes[index],
-                   operand == Operand::x || operand == Operand::weight || operand == Operand::y);
+}
+
+void check_gradients(const Op& op) {
+  std::vector<std::string> inputs;
+  for (const OperandSpec& spec : forward_operands(op)) {
+    if (!spec.is_output && !is_statistic(op, spec.name)) {
+      inputs.push_back(spec.name);
+    }
   }
-  check_override(op, "n", op.n_dtype, false);
+  for (const std::string& name : op.backward.names()) {
+    if (std::ranges::count(inputs, name) == 0) {
+      reject("backward asks for the gradient of {}, but the op's inputs are {}", quote(name),
+             join(inputs));
+    }
+  }
 }
 
 void refuse_with(std::string_view feature, std::string_view key, bool is_set) {
@@ -70,17 +75,12 @@ void refuse_with(std::string_view feature, std::string_view key, bool is_set) {
   }
 }
 
-// The fusions that only a real, forward op has.
-void refuse_fusions(const Op& op, std::string_view feature) {
-  refuse_with(feature, "pre_bias", op.pre_bias);
-  refuse_with(feature, "x_scale", op.x_scale != 1);
-  refuse_with(feature, "gate", op.gate != Gate::none);
-  refuse_with(feature, "quant", op.quant.has_value());
-}
-
 void check_complex(const Op& op) {
   constexpr std::string_view kFeature = "a complex dtype";
-  refuse_fusions(op, kFeature);
+  refuse_with(kFeature, "pre_bias", op.pre_bias);
+  refuse_with(kFeature, "x_scale", op.x_scale != 1);
+  refuse_with(kFeature, "gate", op.gate != Gate::none);
+  refuse_with(kFeature, "quant", op.quant.has_value());
   refuse_with(kFeature, "a norm other than rms", op.norm != Norm::rms);
   refuse_with(kFeature, "backward", op.backward.any());
   refuse_with(kFeature, "residual", op.residual);
@@ -88,19 +88,35 @@ void check_complex(const Op& op) {
   refuse_with(kFeature, "weight_offset", op.weight_offset != 0);
   refuse_with(kFeature, "rounding", op.rounding != Rounding::once);
   refuse_with(kFeature, "stats", op.stats != Stats::none);
-  if (!is_complex(dtype_of(op, Operand::x)) || !is_complex(dtype_of(op, Operand::y))) {
+  if (!is_complex(dtype_of(op, "x")) || !is_complex(dtype_of(op, "y"))) {
     reject("x and y must both be complex when dtype is {}", name_of(op.dtype));
   }
 }
 
-void check_backward(const Op& op) {
-  refuse_fusions(op, "backward");
-  refuse_with("backward", "stats \"partial\"", op.stats == Stats::partial);
-  if (op.backward.weight && !op.weight) {
-    reject("backward asks for the gradient of weight, but weight is false");
+// What must hold before its steps and operands can be listed.
+void check_short_form(const Op& op) {
+  if (op.quant) {
+    check_quant(*op.quant, op.hidden);
   }
-  if (op.backward.bias && !op.bias) {
-    reject("backward asks for the gradient of bias, but bias is false");
+  if (op.weight_offset != 0 && !op.weight) {
+    reject("weight_offset needs a weight, but weight is false");
+  }
+  if (is_complex(op.dtype)) {
+    check_complex(op);
+  }
+  if (op.backward.any()) {
+    refuse_with("backward", "quant", op.quant.has_value());
+    refuse_with("backward", "stats \"partial\"", op.stats == Stats::partial);
+  }
+}
+
+void check_short_form_values(const Op& op) {
+  const DType arithmetic = arithmetic_dtype(op);
+  check_eps(op.eps, arithmetic);
+  check_number("x_scale", op.x_scale, arithmetic);
+  check_number("weight_offset", op.weight_offset, arithmetic);
+  if (op.quant) {
+    check_scale_dtype(op, {.quant = *op.quant});
   }
 }
 
@@ -110,25 +126,13 @@ void validate(const Op& op) {
   if (op.hidden < 1 || op.hidden > kMaxHidden) {
     reject("hidden must be from 1 to {}, not {}", kMaxHidden, op.hidden);
   }
+  if (is_quantized(op.dtype)) {
+    reject("dtype cannot be {}; for a quantized output, use quant", name_of(op.dtype));
+  }
+  is_short_form(op) ? check_short_form(op) : check_steps(op);
   check_dtypes(op);
-  if (op.quant) {
-    check_quant(op, *op.quant);
-  }
-  check_number(op, "eps", op.eps);
-  check_number(op, "x_scale", op.x_scale);
-  check_number(op, "weight_offset", op.weight_offset);
-  if (op.eps < 0) {
-    reject("eps must be zero or more, not {}", op.eps);
-  }
-  if (op.weight_offset != 0 && !op.weight) {
-    reject("weight_offset needs a weight, but weight is false");
-  }
-  if (is_complex(op.dtype)) {
-    check_complex(op);
-  }
-  if (op.backward.any()) {
-    check_backward(op);
-  }
+  check_gradients(op);
+  is_short_form(op) ? check_short_form_values(op) : check_step_values(op);
 }
 
 }  // namespace nj

@@ -1,65 +1,51 @@
-// The operands of a kernel: all that launchers and targets know about its op.
+// The operands of a kernel, as launchers and users know them.
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <cstdint>
+#include <optional>
+#include <string>
 #include <string_view>
 
-#include "runtime/core/dtype.h"
+#include "normjit/normjit.h"
+#include "normjit/op.hpp"
+#include "runtime/core/layout.h"
 
 namespace nj {
 
-// Numbered as normjit_operand is.
-enum class Operand : uint8_t {
-  x,
-  residual,
-  pre_bias,
-  gate,
-  weight,
-  bias,
-  y,
-  sum,
-  mean,
-  rstd,
-  q,
-  q_scale,
-  dy,
-  dsum,
-  dx,
-  dweight,
-  dbias,
-};
+// A slot of a launch. Any value below kMaxOperands is one.
+using normjit::Operand;
 
-inline constexpr auto kOperandNames = std::to_array<std::string_view>(
+inline constexpr size_t kMaxOperands = NORMJIT_MAX_OPERANDS;
+
+// The names that have a slot of their own, in the order of those. The list never grows: a name that
+// gained a slot would lose the one that released kernels gave it.
+inline constexpr auto kFixedNames = std::to_array<std::string_view>(
     {"x", "residual", "pre_bias", "gate", "weight", "bias", "y", "sum", "mean", "rstd", "q",
      "q_scale", "dy", "dsum", "dx", "dweight", "dbias"});
 
-inline constexpr size_t kOperandCount = kOperandNames.size();
-
-constexpr size_t index_of(Operand operand) {
-  return static_cast<size_t>(operand);
+constexpr size_t index_of(Operand slot) {
+  return static_cast<size_t>(slot);
 }
 
-constexpr std::string_view name_of(Operand operand) {
-  return kOperandNames[index_of(operand)];
+static_assert(kFixedNames.size() == index_of(Operand::dbias) + 1 &&
+              index_of(Operand::dbias) == NORMJIT_DBIAS);
+
+constexpr std::string_view fixed_name(Operand slot) {
+  return kFixedNames.at(index_of(slot));
 }
 
-// Numbered as normjit_layout is. A `column` input is addressed by its row strides like any other;
-// the layout only says that they are usually zero. A `column` output is one row: a sum over rows.
-enum class Layout : uint8_t { element, column, row, group };
+constexpr std::optional<Operand> fixed_slot(std::string_view name) {
+  const auto* found = std::ranges::find(kFixedNames, name);
+  if (found == kFixedNames.end()) {
+    return std::nullopt;
+  }
+  return static_cast<Operand>(found - kFixedNames.begin());
+}
 
-inline constexpr auto kLayoutNames =
-    std::to_array<std::string_view>({"element", "column", "row", "group"});
-
-struct OperandSpec {
-  Operand operand = Operand::x;
-  DType dtype = DType::f32;
-  Layout layout = Layout::element;
-  bool is_output = false;
-  int64_t width = 0;  // Elements in one row.
-
-  bool is_column_sum() const { return is_output && layout == Layout::column; }
-  int64_t row_bytes() const { return width * size_of(dtype); }
+struct OperandSpec : OperandType {
+  std::string name;
+  Operand slot = Operand::x;
 
   bool operator==(const OperandSpec&) const = default;
 };

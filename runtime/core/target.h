@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -9,7 +10,30 @@ namespace nj {
 
 enum class Family : uint8_t { cpu, cuda, ascend };
 
-std::string_view name_of(Family family);
+inline constexpr std::array kAllFamilies = {Family::cpu, Family::cuda, Family::ascend};
+
+// A family's entry in a table that must have one for each, in their order.
+template <typename Entry, size_t kSize>
+const Entry& entry_for(Family family, const std::array<Entry, kSize>& table) {
+  static_assert(kSize == kAllFamilies.size());
+  return table.at(static_cast<size_t>(family));
+}
+
+// What differs between the families, apart from their code.
+struct FamilyTraits {
+  std::string_view name;
+  std::vector<std::string_view> architectures;  // That normjit can compile for, oldest first.
+  std::vector<std::string_view> toolchains;     // The preferred one first.
+  bool uses_host_memory;
+  bool has_backward;
+  bool can_be_tuned;
+};
+
+const FamilyTraits& traits_of(Family family);
+
+inline std::string_view name_of(Family family) {
+  return traits_of(family).name;
+}
 
 // A target as users name it: "cuda", or "cuda:sm_90".
 struct Target {
@@ -24,10 +48,17 @@ struct Target {
 
 Target parse_target(std::string_view text);
 
-// The architectures that normjit can compile for, oldest first.
-std::vector<std::string_view> architectures_of(Family family);
+inline std::vector<std::string_view> architectures_of(Family family) {
+  return traits_of(family).architectures;
+}
 
-// The toolchains that can compile for a family, the preferred one first.
-std::vector<std::string_view> toolchains_of(Family family);
+inline std::vector<std::string_view> toolchains_of(Family family) {
+  return traits_of(family).toolchains;
+}
+
+// Whether users may choose among the family's toolchains.
+inline bool has_several_toolchains(Family family) {
+  return traits_of(family).toolchains.size() > 1;
+}
 
 }  // namespace nj

@@ -7,13 +7,8 @@
 namespace nj {
 
 const Device& device_for(Family family) {
-  if (family == Family::cpu) {
-    return cpu::device();
-  }
-  if (family == Family::cuda) {
-    return cuda::device();
-  }
-  return ascend::device();
+  static constexpr std::array kDevices = {cpu::device, cuda::device, ascend::device};
+  return entry_for(family, kDevices)();
 }
 
 Target resolve(Target target) {

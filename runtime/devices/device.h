@@ -1,6 +1,7 @@
 // What each target gives the runtime: finding the device, loading an artifact, and launching it.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,8 +16,8 @@ inline constexpr int kMaxThreadLimit = 4096;
 
 // The arguments that come from the kernel's creation, not from its artifact or its launch.
 struct KernelParameters {
-  double eps = 0;
-  int threads = 0;  // Zero if the user set no limit.
+  std::array<double, kMaxNorms> eps = {};  // Of each norm, in order.
+  int threads = 0;                         // Zero if the user set no limit.
 };
 
 // An artifact made ready to run. Kernels that differ only in their parameters share one.
@@ -29,8 +30,9 @@ class Executable {
 
   virtual size_t workspace_size(int64_t rows) const = 0;
 
-  // `args` has been validated. It has zero rows only if there are column sums to clear. Must not
-  // allocate, lock or synchronize unless it fails.
+  // `args` has been validated. It has zero rows only if there are column sums to clear. Sums that
+  // keep a row axis keep the outer one: see load_passes(). Must not allocate, lock or synchronize
+  // unless it fails.
   virtual void launch(const normjit_launch_args& args,
                       const KernelParameters& parameters) const = 0;
 };

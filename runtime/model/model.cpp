@@ -21,9 +21,8 @@ constexpr auto kNumberKeys = std::to_array<std::string_view>({"eps", "x_scale", 
 constexpr auto kSwitchKeys = std::to_array<std::string_view>({"weight", "bias", "pre_bias"});
 
 DType read_dtype(const Json& json, std::string_view what) {
-  const auto is_plain = [](DType dtype) { return !is_quantized(dtype) && !is_complex(dtype); };
-  const DType dtype = parse_dtype(json.as_string(what), what, is_plain);
-  if (!is_plain(dtype)) {
+  const DType dtype = parse_dtype(json.as_string(what), what, is_real);
+  if (!is_real(dtype)) {
     reject("{} must be f16, bf16, f32 or f64, not {}", what, name_of(dtype));
   }
   return dtype;

@@ -3,6 +3,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "runtime/api/memory_check.h"
 #include "runtime/core/error.h"
 #include "runtime/devices/cuda/context.h"
 #include "runtime/host/float_mode.h"
@@ -15,6 +16,7 @@ namespace {
 // All that decides which kernel a call gets.
 struct KernelKey {
   Op op;  // With an eps of zero, since that is a kernel argument.
+  Dtypes dtypes;
   Target target;
   int device;
 
@@ -28,25 +30,40 @@ struct KernelKeyHash {
   }
 };
 
-KernelKey key_of(Op op, const Target& target) {
-  op.eps = 0;
-  return {.op = op,
-          .target = target,
-          .device = target.family == Family::cuda ? cuda::current_device() : 0};
+KernelKey key_of(const Plan& plan, const Target& target) {
+  KernelKey key{.op = plan.op,
+                .dtypes = plan.dtypes,
+                .target = target,
+                .device = target.family == Family::cuda ? cuda::current_device() : 0};
+  key.op.eps = 0;
+  return key;
+}
+
+Op described(const Plan& plan) {
+  Op op = plan.op;
+  for (size_t slot = 0; slot < kFixedNames.size(); ++slot) {
+    if (const std::optional<DType>& dtype = plan.dtypes.of_operands[slot]) {
+      op.dtypes.emplace(kFixedNames[slot], *dtype);
+    }
+  }
+  if (plan.dtypes.normalized) {
+    op.dtypes.emplace("n", *plan.dtypes.normalized);
+  }
+  return op;
 }
 
 // The context remembers kernels too, but finds them by hashing JSON under a lock, which takes
 // longer than a small launch.
-const normjit_kernel& kernel_for(const Op& op, const Target& target) {
+const normjit_kernel& kernel_for(const Plan& plan, const Target& target) {
   using Handle = std::unique_ptr<normjit_kernel>;
   const DefaultFloatMode float_mode;  // The op's numbers are compared and printed.
   auto& kernels = PerThread<std::unordered_map<KernelKey, Handle, KernelKeyHash>>::get();
-  Handle& kernel = kernels[key_of(op, target)];
+  Handle& kernel = kernels[key_of(plan, target)];
   if (kernel == nullptr) {
     const Json options = Json::Object{{"target", target.name()}};
     normjit_kernel* created = nullptr;
-    const normjit_status status = normjit_kernel_create(nullptr, to_code_json(op).dump().c_str(),
-                                                        options.dump().c_str(), &created);
+    const normjit_status status = normjit_kernel_create(
+        nullptr, to_code_json(described(plan)).dump().c_str(), options.dump().c_str(), &created);
     if (status != NORMJIT_OK) {
       throw Error(status, normjit_last_error());
     }
@@ -66,7 +83,7 @@ const Argument& find_argument(const Plan& plan, Operand operand) {
       return *output;
     }
   }
-  fail(NORMJIT_INTERNAL_ERROR, "the operator gave no tensor for {}", name_of(operand));
+  fail(NORMJIT_INTERNAL_ERROR, "the operator gave no tensor for {}", fixed_name(operand));
 }
 
 // Operators keep a statistic flat, or with the leading axes followed by ones.
@@ -80,17 +97,10 @@ Tensor shaped_like_rows(const Tensor& statistic, const Dims& rows) {
   return view;
 }
 
+// All of the exponent's bits, and the first of the mantissa's.
 uint64_t nan_bits(DType dtype) {
-  switch (dtype) {
-    case DType::f16:
-      return 0x7e00;
-    case DType::bf16:
-      return 0x7fc0;
-    case DType::f32:
-      return 0x7fc00000;
-    default:
-      return 0x7ff8000000000000;
-  }
+  const Format& format = format_of(dtype);
+  return (uint64_t{1} << (format.bits - 1)) - (uint64_t{1} << (format.mantissa_bits - 1));
 }
 
 }  // namespace
@@ -113,7 +123,7 @@ Execution::Execution(const Plan& plan, const Target& target) : plan_(plan), fami
   if (plan.op.hidden == 0 || !has_outputs) {
     return;
   }
-  const normjit_kernel& kernel = kernel_for(plan.op, target);
+  const normjit_kernel& kernel = kernel_for(plan, target);
   bindings_.reserve(kernel.code.operands.size());
   for (const OperandSpec& spec : kernel.code.operands) {
     bindings_.push_back(bind(spec));
@@ -122,10 +132,10 @@ Execution::Execution(const Plan& plan, const Target& target) : plan_(plan), fami
 }
 
 Binding Execution::bind(const OperandSpec& spec) {
-  const Argument& argument = find_argument(plan_, spec.operand);
+  const Argument& argument = find_argument(plan_, spec.slot);
   const Tensor* tensor = &argument.tensor;
   if (spec.layout == Layout::row) {
-    Tensor& view = statistics_.at(spec.operand == Operand::mean ? 0 : 1);
+    Tensor& view = statistics_.at(spec.slot == Operand::mean ? 0 : 1);
     view = shaped_like_rows(argument.tensor, plan_.rows);
     tensor = &view;
   }
@@ -137,7 +147,9 @@ Binding Execution::bind(const OperandSpec& spec) {
 void Execution::fill_statistics_of_empty_rows(void* stream) const {
   for (const std::optional<Argument>& output : plan_.outputs) {
     if (output && (output->operand == Operand::mean || output->operand == Operand::rstd)) {
-      check_memory(output->name, output->tensor, true);
+      const OperandType type{.dtype = output->tensor.dtype, .is_output = true};
+      MemoryCheck memory;
+      memory.add(output->name, type, [&](View& view) { output->tensor.describe(view); });
       const uint64_t bits = output->operand == Operand::mean ? 0 : nan_bits(output->tensor.dtype);
       fill_tensor(family_, output->tensor, bits, stream);
     }
@@ -146,7 +158,7 @@ void Execution::fill_statistics_of_empty_rows(void* stream) const {
 
 void Execution::run(const normjit_run_options& resources) const {
   if (launch_) {
-    launch_->run(resources, {.eps = plan_.op.eps, .threads = resources.threads});
+    launch_->run(resources, {.eps = {plan_.op.eps}, .threads = resources.threads});
   } else {
     fill_statistics_of_empty_rows(resources.stream);
   }

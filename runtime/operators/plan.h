@@ -16,9 +16,18 @@ struct Argument {
   Tensor tensor;
 };
 
+// What `Op::dtypes` would hold, in a form that is quick to build and to compare.
+struct Dtypes {
+  std::array<std::optional<DType>, kFixedNames.size()> of_operands = {};  // By slot.
+  std::optional<DType> normalized = {};
+
+  bool operator==(const Dtypes&) const = default;
+};
+
 struct Plan {
   Op op;      // Unlike a description, it may have a `hidden` of zero and a negative `eps`.
   Dims rows;  // The leading axes.
+  Dtypes dtypes = {};
   std::vector<Argument> inputs = {};
   // In the operator's order. They are dense and have no data until the caller gives them some.
   std::vector<std::optional<Argument>> outputs = {};

@@ -14,7 +14,7 @@ constexpr double kDefaultNpuEps = 1e-6;
 // ---- Checks ----
 
 void require_real(std::string_view name, const Tensor& tensor) {
-  if (is_complex(tensor.dtype) || is_quantized(tensor.dtype)) {
+  if (!is_real(tensor.dtype)) {
     reject("{} has dtype {}, but must have f16, bf16, f32 or f64", name, name_of(tensor.dtype));
   }
 }
@@ -57,7 +57,7 @@ void add_input(Plan& plan, std::string_view name, Operand operand, const Tensor*
   if (!is_complex(plan.op.dtype) || !is_complex(tensor->dtype)) {
     require_real(name, *tensor);
   }
-  plan.op.dtypes[index_of(operand)] = tensor->dtype;
+  plan.dtypes.of_operands[index_of(operand)] = tensor->dtype;
   plan.op.weight = plan.op.weight || operand == Operand::weight;
   plan.op.bias = plan.op.bias || operand == Operand::bias;
   plan.op.residual = plan.op.residual || operand == Operand::residual || operand == Operand::sum;
@@ -69,7 +69,7 @@ void add_output(Plan& plan, std::string_view name, Operand operand, DType dtype,
   std::optional<Argument>& output = plan.outputs.emplace_back();
   if (present) {
     output = {.name = name, .operand = operand, .tensor = dense_tensor(nullptr, dtype, shape)};
-    plan.op.dtypes[index_of(operand)] = dtype;
+    plan.dtypes.of_operands[index_of(operand)] = dtype;
     plan.op.stats = operand == Operand::rstd ? Stats::output : plan.op.stats;
   }
 }
@@ -175,10 +175,10 @@ void add_parameter_gradient(Plan& plan, Operand gradient, const Tensor* paramete
   if (!wanted) {
     plan.outputs.emplace_back();
   } else if (parameter == nullptr) {
-    reject("output_mask asks for {}, but there is no {}", name_of(gradient),
+    reject("output_mask asks for {}, but there is no {}", fixed_name(gradient),
            gradient == Operand::dweight ? "weight" : "bias");
   } else {
-    add_output(plan, name_of(gradient), gradient, parameter->dtype, parameter->shape);
+    add_output(plan, fixed_name(gradient), gradient, parameter->dtype, parameter->shape);
   }
 }
 
@@ -242,7 +242,7 @@ Plan npu_add_rms_norm(const Tensor& x1, const Tensor& x2, const Tensor& gamma,
   Plan plan = start(Norm::rms, "x1", x1, gamma.rank());
   plan.op.eps = require_finite("epsilon", epsilon.value_or(kDefaultNpuEps));
   plan.op.rounding = Rounding::before_weight;
-  plan.op.n_dtype = gamma.dtype;
+  plan.dtypes.normalized = gamma.dtype;
   add_input(plan, "x1", Operand::x, &x1);
   add_input(plan, "x2", Operand::residual, &x2);
   add_input(plan, "gamma", Operand::weight, &gamma);
@@ -267,7 +267,8 @@ Plan native_layer_norm(const TorchArguments& arguments) {
 }
 
 Plan native_layer_norm_backward(const TorchArguments& arguments, const Tensor& grad_out,
-                                const Tensor& mean, const Tensor& rstd, Gradients output_mask) {
+                                const Tensor& mean, const Tensor& rstd,
+                                const Gradients& output_mask) {
   require_real("input", arguments.input);
   require_dtype("grad_out", grad_out, arguments.input.dtype, "input");
   const DType dtype = layer_norm_parameter_dtype(arguments);
@@ -298,7 +299,8 @@ Plan training_forward(Norm norm, const TorchArguments& arguments, const Tensor* 
     plan.outputs.emplace_back();
   }
   if (wants_statistics && !is_complex(input.dtype)) {
-    const DType dtype = arithmetic_dtype(plan.op);
+    const bool has_doubles = std::ranges::count(plan.dtypes.of_operands, DType::f64) > 0;
+    const DType dtype = has_doubles ? DType::f64 : DType::f32;
     add_output(plan, "mean", Operand::mean, dtype, kept_shape(plan, input), norm == Norm::layer);
     add_output(plan, "rstd", Operand::rstd, dtype, kept_shape(plan, input));
   }
@@ -307,7 +309,7 @@ Plan training_forward(Norm norm, const TorchArguments& arguments, const Tensor* 
 }
 
 Plan training_backward(const TorchArguments& arguments, const Saved& saved, double weight_offset,
-                       Gradients wanted) {
+                       const Gradients& wanted) {
   const Tensor& input = arguments.input;
   require_real("input", input);
   const Norm norm = saved.mean != nullptr ? Norm::layer : Norm::rms;

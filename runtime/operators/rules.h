@@ -26,7 +26,8 @@ struct TorchArguments {
 Plan layer_norm(const TorchArguments& arguments);
 Plan native_layer_norm(const TorchArguments& arguments);
 Plan native_layer_norm_backward(const TorchArguments& arguments, const Tensor& grad_out,
-                                const Tensor& mean, const Tensor& rstd, Gradients output_mask);
+                                const Tensor& mean, const Tensor& rstd,
+                                const Gradients& output_mask);
 Plan rms_norm(const TorchArguments& arguments);
 
 // The pair behind autograd in normjit.torch. They take parameters of any floating dtype, and keep
@@ -45,6 +46,6 @@ struct Saved {
 
 // `arguments.input` is the sum, if the forward call had a residual. Outputs: dx, dweight, dbias.
 Plan training_backward(const TorchArguments& arguments, const Saved& saved, double weight_offset,
-                       Gradients wanted);
+                       const Gradients& wanted);
 
 }  // namespace nj::operators

@@ -54,6 +54,16 @@ bool Tensor::is_dense_from(size_t first_axis) const {
   return true;
 }
 
+void Tensor::describe(View& view) const {
+  const int64_t size = size_of(dtype);
+  view.start(data, size);
+  for (size_t axis = rank(); axis-- > 0;) {
+    // The stride of an axis without a second element may be anything.
+    const int64_t stride = shape[axis] > 1 ? strides[axis] * size : 0;
+    view.add_axis({.count = shape[axis], .stride = stride, .number = axis});
+  }
+}
+
 Tensor dense_tensor(const void* data, DType dtype, const Dims& shape) {
   Tensor tensor{.data = data, .dtype = dtype, .shape = shape, .strides = shape};
   int64_t stride = 1;

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "normjit/operators.h"
+#include "runtime/api/view.h"
 #include "runtime/core/dtype.h"
 
 namespace nj {
@@ -67,6 +68,9 @@ struct Tensor {
 
   // Whether the axes from `first_axis` on hold their elements in order, without gaps.
   bool is_dense_from(size_t first_axis) const;
+
+  // Makes `view` the bytes of its elements.
+  void describe(View& view) const;
 };
 
 Tensor dense_tensor(const void* data, DType dtype, const Dims& shape);

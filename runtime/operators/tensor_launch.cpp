@@ -2,11 +2,11 @@
 
 #include <memory>
 
-#include "runtime/api/launch_checks.h"
+#include "runtime/api/memory_check.h"
 #include "runtime/core/error.h"
 #include "runtime/core/numeric.h"
+#include "runtime/devices/passes.h"
 #include "runtime/operators/copy.h"
-#include "runtime/operators/overlap.h"
 
 namespace nj {
 namespace {
@@ -14,8 +14,10 @@ namespace {
 // Gives dense copies the alignment that the fastest kernels want.
 constexpr int64_t kAlignment = 256;
 
-std::string_view verb_for(Overlap overlap) {
-  return overlap == Overlap::found ? "overlap" : "interleave too intricately to check for overlap";
+// The size of a tensor along one of a launch's `rank` leading axes.
+int64_t size_along(const Binding& binding, size_t axis, size_t rank) {
+  const size_t missing = rank - binding.leading;
+  return axis < missing ? 1 : binding.tensor->shape[axis - missing];
 }
 
 struct AlignedDelete {
@@ -24,33 +26,12 @@ struct AlignedDelete {
 
 }  // namespace
 
-void check_memory(std::string_view name, const Tensor& tensor, bool is_output) {
-  if (tensor.shape.product() == 0) {
-    return;
-  }
-  if (tensor.data == nullptr) {
-    reject("{} has no memory: its data is null", name);
-  }
-  const auto alignment = static_cast<uintptr_t>(size_of(real_type(tensor.dtype)));
-  if ((reinterpret_cast<uintptr_t>(tensor.data) & (alignment - 1)) != 0) {
-    reject("{} is not aligned to the {} bytes of its type, {}", name, alignment,
-           name_of(tensor.dtype));
-  }
-  for (size_t axis = 0; is_output && axis < tensor.rank(); ++axis) {
-    if (tensor.shape[axis] > 1 && tensor.strides[axis] == 0) {
-      reject("{} is broadcast along axis {}, but an output's elements cannot overlap", name, axis);
-    }
-  }
-  const Overlap overlap = is_output ? find_self_overlap(tensor) : Overlap::none;
-  if (overlap != Overlap::none) {
-    reject("the elements of the output {} {}: it has shape {} and strides {}", name,
-           verb_for(overlap), tensor.shape.text(), tensor.strides.text());
-  }
-}
-
 TensorLaunch::TensorLaunch(const normjit_kernel& kernel, const Dims& rows,
                            std::span<const Binding> bindings)
     : kernel_(kernel), rows_(rows) {
+  if (sums_one_axis(kernel.code.operands)) {
+    find_first_inner_axis(bindings);
+  }
   slots_.reserve(bindings.size());
   for (size_t index = 0; index < bindings.size(); ++index) {
     add_slot(kernel.code.operands[index], bindings[index]);
@@ -71,16 +52,55 @@ bool TensorLaunch::has_column_sums() const {
   return std::ranges::any_of(kernel_.code.operands, &OperandSpec::is_column_sum);
 }
 
+void TensorLaunch::find_first_inner_axis(std::span<const Binding> bindings) {
+  const std::vector<OperandSpec>& specs = kernel_.code.operands;
+  // A sum has every index of the side that it keeps, and one of the other.
+  const auto suits = [&](size_t index, size_t first_inner) {
+    const Layout layout = specs[index].layout;
+    for (size_t axis = 0; axis < rows_.size(); ++axis) {
+      const bool is_kept = layout == (axis < first_inner ? Layout::outer : Layout::inner);
+      if (size_along(bindings[index], axis, rows_.size()) != (is_kept ? rows_[axis] : 1)) {
+        return false;
+      }
+    }
+    return true;
+  };
+  for (size_t first_inner = 0; first_inner <= rows_.size(); ++first_inner) {
+    bool suits_all = true;
+    for (size_t index = 0; index < specs.size(); ++index) {
+      suits_all = suits_all && (!specs[index].is_column_sum() || suits(index, first_inner));
+    }
+    if (suits_all) {
+      first_inner_axis_ = first_inner;
+      return;
+    }
+  }
+  std::string shapes;
+  for (size_t index = 0; index < specs.size(); ++index) {
+    if (specs[index].is_column_sum() && specs[index].layout != Layout::column) {
+      shapes += fmt::format(", {} {}", bindings[index].name, bindings[index].tensor->shape.text());
+    }
+  }
+  reject(
+      "the leading axes {} must split into outer and inner ones, so that each of these gradients "
+      "has all of its own and none of the others{}",
+      rows_.text(), shapes);
+}
+
 void TensorLaunch::add_slot(const OperandSpec& spec, const Binding& binding) {
   const Tensor& tensor = *binding.tensor;
   Slot& slot = slots_.emplace_back(Slot{.spec = &spec, .binding = &binding, .strides = rows_});
-  const size_t missing = rows_.size() - binding.leading;
-  slot.shares_one_row = true;
-  for (size_t axis = 0; axis < rows_.size(); ++axis) {
-    const bool broadcasts = axis < missing || tensor.shape[axis - missing] <= 1;
-    slot.strides[axis] = broadcasts ? 0 : tensor.strides[axis - missing];
-    slot.shares_one_row = slot.shares_one_row && slot.strides[axis] == 0;
+  const size_t rank = rows_.size();
+  const size_t first_inner = first_inner_axis_.value_or(rank);
+  bool differs_by_outer = false;
+  bool differs_by_inner = false;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const bool broadcasts = size_along(binding, axis, rank) <= 1;
+    slot.strides[axis] = broadcasts ? 0 : tensor.strides[axis + binding.leading - rank];
+    (axis < first_inner ? differs_by_outer : differs_by_inner) |= slot.strides[axis] != 0;
   }
+  slot.first_axis = differs_by_outer ? 0 : first_inner;
+  slot.end_axis = differs_by_inner ? rank : first_inner;
   if (!tensor.is_dense_from(binding.leading) && tensor.shape.product() > 0) {
     route_through_copy(slot);
   }
@@ -88,101 +108,95 @@ void TensorLaunch::add_slot(const OperandSpec& spec, const Binding& binding) {
 
 void TensorLaunch::route_through_copy(Slot& slot) {
   int64_t elements = slot.spec->width;
-  for (size_t axis = rows_.size(); !slot.shares_one_row && axis-- > 0;) {
+  for (size_t axis = slot.end_axis; axis-- > slot.first_axis;) {
     slot.strides[axis] = elements;
     elements *= rows_[axis];
   }
   slot.copy_offset = static_cast<int64_t>(copies_size_);
-  copies_size_ += round_up(elements * size_of(slot.spec->dtype), kAlignment);
+  copies_size_ += round_up(bytes_of(slot.spec->dtype, elements), kAlignment);
 }
 
 void TensorLaunch::copy_all_but_dense_slots() {
   for (Slot& slot : slots_) {
-    if (!slot.is_copied() && !slot.shares_one_row && !whole_view(slot).is_dense_from(0)) {
+    if (!slot.is_copied() && !whole_view(slot).is_dense_from(0)) {
       route_through_copy(slot);
     }
   }
 }
 
-void TensorLaunch::merge_axes() {
-  outer_ = inner_ = {};
-  looped_.clear();
-  if (rows_.product() == 0) {
-    outer_.count = 0;
-    return;
-  }
-  std::array<Axis, Dims::kCapacity> axes;  // The innermost first.
+// The leading axes from `first` up to `end`, as few as they can be and the innermost first.
+std::span<TensorLaunch::Axis> TensorLaunch::merged(size_t first, size_t end,
+                                                   std::span<Axis> room) const {
+  const bool has_rows = rows_.product() > 0;
   size_t count = 0;
-  for (size_t axis = rows_.size(); axis-- > 0;) {
+  for (size_t axis = end; axis-- > first;) {
     const auto continues_last = [&](const Slot& slot) {
-      const Axis& last = axes[count - 1];
-      return slot.strides[axis] == slot.strides[last.innermost] * last.count;
+      const Axis& last = room[count - 1];
+      return slot.strides[axis] == slot.strides[last.innermost] * last.count ||
+             (!has_rows && !slot.spec->is_column_sum());
     };
+    if (rows_[axis] == 0) {
+      room[0] = {.count = 0};
+      return room.first(1);
+    }
     if (rows_[axis] == 1) {
       continue;
     }
     if (count > 0 && std::ranges::all_of(slots_, continues_last)) {
-      axes[count - 1].count *= rows_[axis];
+      room[count - 1].count *= rows_[axis];
     } else {
-      axes[count++] = {.count = rows_[axis], .innermost = axis};
+      room[count++] = {.count = rows_[axis], .innermost = axis};
     }
   }
+  return room.first(count);
+}
+
+void TensorLaunch::merge_axes() {
+  looped_.clear();
+  if (first_inner_axis_) {
+    merge_each_side(*first_inner_axis_);
+    return;
+  }
+  std::array<Axis, Dims::kCapacity> room;
+  std::span<Axis> axes = merged(0, rows_.size(), room);
   // The kernel gets the two longest, which makes for the fewest launches.
-  for (; count > 2; --count) {
-    Axis* shortest = std::ranges::min_element(axes.data(), axes.data() + count, {}, &Axis::count);
+  for (; axes.size() > 2; axes = axes.first(axes.size() - 1)) {
+    const auto shortest = std::ranges::min_element(axes, {}, &Axis::count);
     looped_.push_back(*shortest);
-    std::copy(shortest + 1, axes.data() + count, shortest);
+    std::copy(shortest + 1, axes.end(), shortest);
   }
-  outer_ = count > 0 ? axes[count - 1] : Axis();
-  inner_ = count > 1 ? axes[0] : Axis();
+  outer_ = axes.empty() ? Axis() : axes.back();
+  inner_ = axes.size() > 1 ? axes.front() : Axis();
 }
 
-// The caller's tensor with every leading axis of the launch, or with none if its rows are all one.
+void TensorLaunch::merge_each_side(size_t first_inner) {
+  const auto merge_side = [&](size_t first, size_t end) {
+    std::array<Axis, Dims::kCapacity> room;
+    const std::span<Axis> axes = merged(first, end, room);
+    if (axes.empty()) {
+      return Axis();
+    }
+    looped_.insert(looped_.end(), axes.begin() + 1, axes.end());
+    return axes.front();
+  };
+  outer_ = merge_side(0, first_inner);
+  inner_ = merge_side(first_inner, rows_.size());
+}
+
+// The caller's tensor, with the slot's range of the launch's leading axes in place of its own.
 Tensor TensorLaunch::whole_view(const Slot& slot) const {
-  const Tensor& tensor = *slot.binding->tensor;
-  const size_t leading = slot.binding->leading;
-  const size_t missing = rows_.size() - leading;
+  const Binding& binding = *slot.binding;
+  const Tensor& tensor = *binding.tensor;
+  const size_t rank = rows_.size();
   Tensor view{.data = tensor.data, .dtype = tensor.dtype};
-  for (size_t axis = 0; !slot.shares_one_row && axis < rows_.size(); ++axis) {
-    const bool broadcasts = axis < missing || tensor.shape[axis - missing] == 1;
+  for (size_t axis = slot.first_axis; axis < slot.end_axis; ++axis) {
+    const bool broadcasts = size_along(binding, axis, rank) == 1;
     view.shape.push_back(rows_[axis]);
-    view.strides.push_back(broadcasts ? 0 : tensor.strides[axis - missing]);
+    view.strides.push_back(broadcasts ? 0 : tensor.strides[axis + binding.leading - rank]);
   }
-  view.shape.append(tensor.shape.last(tensor.rank() - leading));
-  view.strides.append(tensor.strides.last(tensor.rank() - leading));
+  view.shape.append(tensor.shape.last(tensor.rank() - binding.leading));
+  view.strides.append(tensor.strides.last(tensor.rank() - binding.leading));
   return view;
-}
-
-// This looks at the caller's whole tensors. A launch's own checks would see only some of their
-// rows, or a copy, and could fail after an earlier launch has written.
-void TensorLaunch::check_overlaps() const {
-  for (size_t second = 1; second < slots_.size(); ++second) {
-    for (size_t first = 0; first < second; ++first) {
-      const OperandSpec& a_spec = *slots_[first].spec;
-      const OperandSpec& b_spec = *slots_[second].spec;
-      const Binding& a = *slots_[first].binding;
-      const Binding& b = *slots_[second].binding;
-      if ((!a_spec.is_output && !b_spec.is_output) ||
-          (may_be_in_place(a_spec, b_spec) && is_same_view(*a.tensor, *b.tensor))) {
-        continue;
-      }
-      if (const Overlap overlap = find_overlap(*a.tensor, *b.tensor); overlap != Overlap::none) {
-        reject("{} and {} {}; an output may only be exactly the same view as a per-element input",
-               a.name, b.name, verb_for(overlap));
-      }
-    }
-  }
-}
-
-void TensorLaunch::check_workspace(const normjit_run_options& resources) const {
-  const size_t needed = workspace_size();
-  check_workspace_memory(resources.workspace, resources.workspace_size, needed, "call");
-  const Tensor bytes = dense_tensor(resources.workspace, DType::i8, {static_cast<int64_t>(needed)});
-  for (const Slot& slot : slots_) {
-    if (const Overlap found = find_overlap(bytes, *slot.binding->tensor); found != Overlap::none) {
-      reject("the workspace and {} {}", slot.binding->name, verb_for(found));
-    }
-  }
 }
 
 void TensorLaunch::copy(bool outputs, void* copies, void* stream) const {
@@ -213,7 +227,7 @@ void TensorLaunch::launch(normjit_launch_args& args, void* copies,
       }
       const void* data =
           slot.is_copied() ? advance(copies, slot.copy_offset, 1) : slot.binding->tensor->data;
-      args.operands[index_of(slot.spec->operand)] = {
+      args.operands[index_of(slot.spec->slot)] = {
           .data = advance(data, offset, size_of(slot.spec->dtype)),
           .outer_stride = outer_.count > 1 ? slot.strides[outer_.innermost] : 0,
           .inner_stride = inner_.count > 1 ? slot.strides[inner_.innermost] : 0};
@@ -224,10 +238,13 @@ void TensorLaunch::launch(normjit_launch_args& args, void* copies,
 
 void TensorLaunch::run(const normjit_run_options& resources,
                        const KernelParameters& parameters) const {
+  // This looks at the caller's whole tensors. A single launch sees only some of their rows, or a
+  // copy, and its check could fail after an earlier launch has written.
+  MemoryCheck memory;
   for (const Slot& slot : slots_) {
-    check_memory(slot.binding->name, *slot.binding->tensor, slot.spec->is_output);
+    memory.add(slot.binding->name, *slot.spec,
+               [&](View& view) { slot.binding->tensor->describe(view); });
   }
-  check_overlaps();
   if (rows_.product() == 0 && !has_column_sums()) {
     return;
   }
@@ -235,11 +252,11 @@ void TensorLaunch::run(const normjit_run_options& resources,
   void* workspace = resources.workspace;
   std::unique_ptr<void, AlignedDelete> own_workspace;
   if (const size_t needed = workspace_size(); needed > 0) {
-    if (workspace == nullptr && kernel_.code.target.family == Family::cpu) {
+    if (workspace == nullptr && traits_of(kernel_.code.target.family).uses_host_memory) {
       own_workspace.reset(operator new(needed, std::align_val_t{kAlignment}));
       workspace = own_workspace.get();
     } else {
-      check_workspace(resources);
+      memory.check_workspace(resources.workspace, resources.workspace_size, needed);
     }
   }
 

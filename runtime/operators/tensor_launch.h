@@ -3,8 +3,12 @@
 // A kernel sees two axes of dense rows. Leading axes are merged where every tensor allows it, and
 // any that remain are looped over. A tensor whose rows are not dense goes through a dense copy in
 // the workspace.
+//
+// A gradient that is a sum over one row axis is given with the shape of its input. That shape says
+// which leading axes are the outer one, and which the inner.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -20,9 +24,6 @@ struct Binding {
   // How many of its axes are leading ones, which broadcast to the launch's. The rest form a row.
   size_t leading = 0;
 };
-
-// Rejects a tensor without usable memory, and an output whose elements share memory.
-void check_memory(std::string_view name, const Tensor& tensor, bool is_output);
 
 class TensorLaunch {
  public:
@@ -41,7 +42,9 @@ class TensorLaunch {
     const Binding* binding;
     Dims strides;              // Of the memory that the kernel sees, for each axis of rows_.
     int64_t copy_offset = -1;  // Where the dense copy is, among the copies; negative for none.
-    bool shares_one_row = false;
+    // The leading axes from `first_axis` up to `end_axis` hold all in which its rows differ.
+    size_t first_axis = 0;
+    size_t end_axis = 0;
 
     bool is_copied() const { return copy_offset >= 0; }
   };
@@ -53,18 +56,20 @@ class TensorLaunch {
   };
 
   bool has_column_sums() const;
+  void find_first_inner_axis(std::span<const Binding> bindings);
   void add_slot(const OperandSpec& spec, const Binding& binding);
   void route_through_copy(Slot& slot);
+  std::span<Axis> merged(size_t first, size_t end, std::span<Axis> room) const;
   void merge_axes();
+  void merge_each_side(size_t first_inner);
   void copy_all_but_dense_slots();
-  void check_overlaps() const;
-  void check_workspace(const normjit_run_options& resources) const;
   Tensor whole_view(const Slot& slot) const;
   void copy(bool outputs, void* copies, void* stream) const;
   void launch(normjit_launch_args& args, void* copies, const KernelParameters& parameters) const;
 
   const normjit_kernel& kernel_;
   Dims rows_;
+  std::optional<size_t> first_inner_axis_;  // Only if a gradient depends on it.
   std::vector<Slot> slots_;
   Axis outer_;
   Axis inner_;

@@ -6,8 +6,9 @@
 
 struct f16 { unsigned short bits; };
 struct bf16 { unsigned short bits; };
-struct f8e4m3 { unsigned char bits; };
-struct f8e5m2 { unsigned char bits; };
+{{#quantized_floats}}
+struct {{name}} { unsigned char bits; };
+{{/quantized_floats}}
 struct i8 { signed char bits; };
 using f32 = float;
 using f64 = double;
@@ -27,6 +28,9 @@ struct Arguments {
 {{#operands}}
   Rows<{{type}}> {{name}};
 {{/operands}}
+{{#has_more_eps}}
+  double more_eps[3];
+{{/has_more_eps}}
 };
 
 // ---- Threads ----
@@ -38,6 +42,7 @@ DEVICE int thread_index() {
 }
 
 DEVICE long long block_index() { return blockIdx.x; }
+DEVICE long long segment_index() { return blockIdx.y; }
 DEVICE long long to_offset(int index) { return index; }
 DEVICE long long mul_high(long long a, long long b) { return __umul64hi(a, b); }
 
@@ -95,6 +100,10 @@ struct Reals {
   DEVICE friend Reals quick_divide(Reals a, Reals b) { return {quick_divide(a.at[i], b.at[i])...}; }
   DEVICE friend Reals mul_add(Reals a, Reals b, Reals c) { return {fma(a.at[i], b.at[i], c.at[i])...}; }
   DEVICE friend Reals magnitude(Reals a) { return {fabs(a.at[i])...}; }
+  DEVICE friend Reals larger(Reals a, Reals b) { return {larger(a.at[i], b.at[i])...}; }
+{{#keep_first}}
+  DEVICE friend Reals keep_first(Reals a, int count) { return {(i < count ? a.at[i] : 0)...}; }
+{{/keep_first}}
   DEVICE friend Reals exp(Reals a) { return {exp(a.at[i])...}; }
   DEVICE friend Reals unless_nan(Reals a, Reals b) { return {unless_nan(a.at[i], b.at[i])...}; }
 
@@ -202,37 +211,31 @@ DEVICE unsigned pair_bf16(real low, real high) {
 }
 {{/has_pair_conversion}}
 {{/bf16}}
-{{#f8}}
+{{#quantized_floats}}
 
 {{#has_f8_conversion}}
-DEVICE unsigned pair_f8{{f8}}(real low, real high) {
+DEVICE unsigned pair_{{name}}(real low, real high) {
   unsigned short bits;
-  asm("cvt.rn.satfinite.{{f8}}x2.f32 %0, %2, %1;" : "=h"(bits) : "f"(single(low)), "f"(single(high)));
+  asm("cvt.rn.satfinite.{{ptx_name}}x2.f32 %0, %2, %1;" : "=h"(bits) : "f"(single(low)), "f"(single(high)));
   return bits;
 }
 {{/has_f8_conversion}}
 {{^has_f8_conversion}}
 // Adding a power of two that is 2^(23 - kDigits) times larger rounds away the other digits.
-DEVICE unsigned one_f8(float a) {
-{{#f8e4m3}}
-  constexpr unsigned kDigits = 3, kLowestExponent = 127 - 6;
-  const float size = fminf(fabsf(a), 448.0f);
-{{/f8e4m3}}
-{{#f8e5m2}}
-  constexpr unsigned kDigits = 2, kLowestExponent = 127 - 14;
-  const float size = fminf(fabsf(a), 57344.0f);
-{{/f8e5m2}}
+DEVICE unsigned one_{{name}}(float a) {
+  constexpr unsigned kDigits = {{mantissa_bits}}, kLowestExponent = 128 - {{exponent_bias}};
+  const float size = fminf(fabsf(a), {{largest}});
   const unsigned exponent = max(__float_as_uint(size) >> 23, kLowestExponent);
   const float rounded = size + __uint_as_float((exponent + 23 - kDigits) << 23);
   const unsigned bits = ((exponent - kLowestExponent) << kDigits) + (__float_as_uint(rounded) & 0xff);
   return a == a ? bits | (__float_as_uint(a) >> 24 & 0x80) : 0x7f;
 }
 
-DEVICE unsigned pair_f8{{f8}}(real low, real high) {
-  return one_f8(single(low)) | one_f8(single(high)) << 8;
+DEVICE unsigned pair_{{name}}(real low, real high) {
+  return one_{{name}}(single(low)) | one_{{name}}(single(high)) << 8;
 }
 {{/has_f8_conversion}}
-{{/f8}}
+{{/quantized_floats}}
 {{#i8}}
 
 DEVICE unsigned pair_i8(real low, real high) {

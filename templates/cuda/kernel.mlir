@@ -49,16 +49,16 @@ llvm.func internal @from_lane(%value: {{real}}, %mask: i32) -> {{real}} attribut
 {{/is_double}}
   llvm.return %result : {{real}}
 }
-{{#f8}}
+{{#quantized_floats}}
 
-llvm.func internal @encode_f8_pair(%pair: vector<2xf32>) -> vector<1xi16> attributes {always_inline} {
+llvm.func internal @encode_{{name}}_pair(%pair: vector<2xf32>) -> vector<1xi16> attributes {always_inline} {
   %low = vector.extract %pair[0] : f32 from vector<2xf32>
   %high = vector.extract %pair[1] : f32 from vector<2xf32>
-  %bits = llvm.call_intrinsic "llvm.nvvm.ff.to.{{f8}}x2.rn"(%high, %low) : (f32, f32) -> i16
+  %bits = llvm.call_intrinsic "llvm.nvvm.ff.to.{{ptx_name}}x2.rn"(%high, %low) : (f32, f32) -> i16
   %result = llvm.bitcast %bits : i16 to vector<1xi16>
   llvm.return %result : vector<1xi16>
 }
-{{/f8}}
+{{/quantized_floats}}
 
 {{primitives}}
 {{#kernels}}

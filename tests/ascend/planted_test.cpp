@@ -29,7 +29,7 @@ std::string outcome(const std::string& anchor, const std::string& original,
         chip == "910b" ? cann::compile_for_910b(source) : cann::compile_for_310p(source);
     const auto executable = device_for(Family::ascend).load(artifact);
     executable->prepare();
-    executable->launch(rig.launch.args(), {.eps = rig.op.eps});
+    executable->launch(rig.launch.args(), {.eps = {rig.op.eps}});
     rig.launch.read_outputs();
   });
 }

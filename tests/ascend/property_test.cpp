@@ -24,7 +24,7 @@ TEST_CASE("any op meets the contract under any budget, row count and layout") {
       setup.placement.outer_gap = below(3) == 0 ? 1 + below(40) : 0;
       setup.data.parameter_rows = below(3) == 0 ? setup.placement.inner : 1;
       for (const OperandSpec& spec : operands_of(op)) {
-        setup.placement.offsets[spec.operand] = below(9);
+        setup.placement.offsets[spec.slot] = below(9);
       }
       if (below(2) == 0) {
         setup.schedule["buffer_bytes"] = 8000 + below(60000);

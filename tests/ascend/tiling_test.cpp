@@ -24,7 +24,7 @@ int64_t cores_used() {
 
 void check_same_bits(const Data& a, const Data& b) {
   for (const auto& [operand, values] : a) {
-    CHECK_MESSAGE((values.values() == b.at(operand).values()), std::string(name_of(operand)));
+    CHECK_MESSAGE((values.values() == b.at(operand).values()), std::string(fixed_name(operand)));
   }
 }
 
@@ -49,9 +49,9 @@ TEST_CASE("a row that fits is read once and written once, and its weights once a
         Rig rig({.chip = chip, .op = op, .rows = hidden == 128 ? 4096 : 64});
         rig.run();
         for (const OperandSpec& spec : operands_of(rig.op)) {
-          INFO(std::string(name_of(spec.operand)));
+          INFO(spec.name);
           const int64_t times = spec.layout == Layout::column ? cores_used() : rig.rows;
-          const Traffic traffic = rig.traffic(spec.operand);
+          const Traffic traffic = rig.traffic(spec.slot);
           CHECK(traffic.read == (spec.is_output ? 0 : times * spec.row_bytes()));
           CHECK(traffic.written == (spec.is_output ? times * spec.row_bytes() : 0));
         }
@@ -155,8 +155,8 @@ TEST_CASE("rows may run backwards, and an input may be one row for all") {
   for (const std::string& chip : kChips) {
     Rig rig({.chip = chip, .op = add_rms_norm(128), .rows = kRows});
     for (const OperandSpec& spec : operands_of(rig.op)) {
-      normjit_buffer& buffer = rig.launch.args().operands[index_of(spec.operand)];
-      if (spec.operand == Operand::residual) {
+      normjit_buffer& buffer = rig.launch.args().operands[index_of(spec.slot)];
+      if (spec.slot == Operand::residual) {
         buffer.outer_stride = 0;
         const std::span first = rig.inputs.at(Operand::residual).row(0);
         rig.inputs[Operand::residual] = Matrix({first.begin(), first.end()});

@@ -37,8 +37,7 @@ std::string key_for(const std::string& text) {
 std::string operands_text(const std::string& text) {
   std::string list;
   for (const OperandSpec& spec : operands_of(parse_op_text(text))) {
-    list += fmt::format("{}{}:{} ", spec.is_output ? ">" : "", name_of(spec.operand),
-                        name_of(spec.dtype));
+    list += fmt::format("{}{}:{} ", spec.is_output ? ">" : "", spec.name, name_of(spec.dtype));
   }
   return list;
 }
@@ -144,9 +143,11 @@ TEST_CASE("a bad description is refused with its cause") {
   expect_rejected(rms_with(R"("x_scale": 1e60)"), "too large for f32");
   expect_rejected(rms_with(R"("weight": false, "weight_offset": 1)"), "needs a weight");
   expect_rejected(rms_with(R"("backward": [])"), "at least one");
-  expect_rejected(rms_with(R"("backward": ["bias"])"), "bias is false");
-  expect_rejected(rms_with(R"("backward": ["x"], "gate": "after")"), "gate cannot be combined");
-  expect_rejected(rms_with(R"("quant": {"dtype": "i8"})"), "a scale");
+  expect_rejected(rms_with(R"("backward": ["bias"])"),
+                  "gradient of \"bias\", but the op's inputs are x, weight");
+  expect_rejected(rms_with(R"("backward": ["x"], "quant": {"dtype": "i8", "scale": "row"})"),
+                  "quant cannot be combined");
+  expect_rejected(rms_with(R"("quant": {"dtype": "i8"})"), R"("quant.scale" is required)");
   expect_rejected(
       rms_with(R"("quant": {"dtype": "i8", "scale": "row"}, "dtypes": {"q_scale": "f16"})"),
       "cannot be f16");

@@ -1,4 +1,5 @@
 #include <doctest/doctest.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <set>
@@ -6,7 +7,9 @@
 #include "compiler/ir/sweeps.h"
 #include "compiler/ops/lower.h"
 #include "compiler/targets/template.h"
+#include "tests/support/random_chain.h"
 #include "tests/support/random_op.h"
+#include "tests/support/recipes.h"
 
 namespace nj {
 namespace {
@@ -14,37 +17,37 @@ namespace {
 TEST_CASE("Llama's fused norm lowers to its formula, with every rounding in view") {
   const Op op{
       .hidden = 4, .dtype = DType::bf16, .residual = true, .rounding = Rounding::before_weight};
-  CHECK(ir::print(ops::lower(op)) == R"(row program: width 4, f32 arithmetic
-  in  x: bf16[4]
-  in  residual: bf16[4]
-  in  weight: bf16[4]
-  out y: bf16[4]
-  out sum: bf16[4]
-  element  %0 = load(x)
-  element  %1 = load(residual)
+  CHECK(ir::print(ops::lower(op).back().program) == R"(row program: width 4, f32 arithmetic
+  in0: bf16[4], per element
+  in1: bf16[4], per element
+  in2: bf16[4], per column
+  out3: bf16[4], per element
+  out4: bf16[4], per element
+  element  %0 = load(in0)
+  element  %1 = load(in1)
   element  %2 = add(%0, %1)
   element  %3 = round(bf16, %2)
-  element       store(sum, %3)
-  scalar   %5 = epsilon()
-  row      %6 = sum(%3, %3)
-  scalar   %7 = constant(0.25)
-  row      %8 = mul(%6, %7)
-  row      %9 = add(%8, %5)
+  element       store(out4, %3)
+  row      %5 = sum(%3, %3)
+  scalar   %6 = constant(0.25)
+  row      %7 = mul(%5, %6)
+  scalar   %8 = epsilon(0)
+  row      %9 = add(%7, %8)
   row     %10 = sqrt(%9)
   scalar  %11 = constant(1)
   row     %12 = div(%11, %10)
   element %13 = mul(%3, %12)
   element %14 = round(bf16, %13)
-  column  %15 = load(weight)
+  column  %15 = load(in2)
   element %16 = mul(%14, %15)
-  element       store(y, %16)
+  element       store(out3, %16)
 )");
 }
 
 TEST_CASE("a rounding that changes nothing is dropped") {
   const Op op{
       .hidden = 4, .dtype = DType::f32, .residual = true, .rounding = Rounding::before_weight};
-  CHECK(ops::lower(op).all(ir::Kind::round).empty());
+  CHECK(ops::lower(op).back().program.all(ir::Kind::round).empty());
 }
 
 // Whether each node finds its arguments when the sweeps run in order.
@@ -73,31 +76,46 @@ bool is_well_ordered(const ir::Program& program, const std::vector<ir::Sweep>& s
   return holds;
 }
 
-TEST_CASE("any op uses exactly its operands, and cuts into sweeps that can run") {
-  std::mt19937_64 engine(11);
-  for (int count = 0; count < 500; ++count) {
-    const Op op = testing::random_op(engine);
-    INFO(to_json(op).dump());
-    const ir::Program program = ops::lower(op);
-    std::set<Operand> used;
-    for (const ir::Node& node : program.nodes) {
-      if (node.kind == ir::Kind::load || is_effect(node)) {
-        used.insert(node.operand);
-        CHECK(program.spec_of(node.operand).is_output == is_effect(node));
-      }
+void check_sweeps(const ir::Program& program) {
+  CHECK(is_well_ordered(program, ir::plan_sweeps(program, {})));
+  const std::vector<ir::Sweep> keeping = ir::plan_sweeps(program, ir::crossing_values(program));
+  CHECK(is_well_ordered(program, keeping));
+  std::set<ir::Value> evaluated;
+  for (const ir::Sweep& sweep : keeping) {
+    for (const ir::Value value : sweep.body) {
+      CHECK((program[value].shape != ir::Shape::element || evaluated.insert(value).second));
     }
-    CHECK(used.size() == program.operands.size());
-    CHECK(is_well_ordered(program, ir::plan_sweeps(program, {})));
+  }
+}
 
-    const std::vector<ir::Sweep> keeping = ir::plan_sweeps(program, ir::crossing_values(program));
-    CHECK(is_well_ordered(program, keeping));
-    std::set<ir::Value> evaluated;
-    for (const ir::Sweep& sweep : keeping) {
-      for (const ir::Value value : sweep.body) {
-        CHECK((program[value].shape != ir::Shape::element || evaluated.insert(value).second));
+// Lowering verifies each program.
+TEST_CASE("any op writes each output in one pass, and cuts into sweeps that can run") {
+  std::mt19937_64 engine(11);
+  for (int count = 0; count < 1000; ++count) {
+    const Op op = count % 2 == 0 ? testing::random_op(engine) : testing::random_chain(engine);
+    INFO(to_json(op).dump());
+    std::vector<OperandSpec> used;
+    for (const ops::Pass& pass : ops::lower(op)) {
+      used.insert(used.end(), pass.operands.begin(), pass.operands.end());
+      check_sweeps(pass.program);
+    }
+    // A chain's backward is given every input of its forward, and may not need them all.
+    for (const OperandSpec& spec : operands_of(op)) {
+      if (spec.is_output || op.steps.empty() || !op.backward.any()) {
+        CHECK(std::ranges::count(used, spec) == 1);
       }
     }
   }
+}
+
+TEST_CASE("the values that wait for a later sweep are counted") {
+  const auto count = [](const char* members) {
+    const Op op = parse_op_text(fmt::format(R"({{"hidden": 64, {}}})", members));
+    return ir::most_live_values(ops::lower(op).back().program);
+  };
+  CHECK(count(R"("dtype": "f32", "steps": [{"act": "silu"}, {"store": "y"}])") == 0);
+  CHECK(count(testing::kSandwich) == 1);
+  CHECK(count(testing::kThreeLiveValues) == 3);
 }
 
 TEST_CASE("templates escape nothing, and indent the lines of a value") {

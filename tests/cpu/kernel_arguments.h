@@ -15,7 +15,7 @@ inline cpu::KernelArguments arguments_for(const Op& op, const normjit_launch_arg
   arguments.eps = op.eps;
   for (size_t slot = 0; slot < operands.size(); ++slot) {
     const OperandSpec& spec = operands[slot];
-    const normjit_buffer& buffer = args.operands[index_of(spec.operand)];
+    const normjit_buffer& buffer = args.operands[index_of(spec.slot)];
     arguments.operands.at(slot) = {.data = buffer.data,
                                    .outer_stride = 0,
                                    .inner_stride = buffer.outer_stride * size_of(spec.dtype)};

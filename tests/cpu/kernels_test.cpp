@@ -154,7 +154,7 @@ TEST_CASE("launches too large for the cache, whose stores stream, give the same 
     for (const OperandSpec& spec : operands_of(op)) {
       bool same = true;
       for (int64_t row = 0; spec.is_output && !spec.is_column_sum() && row < rows; ++row) {
-        same = same && same_bits(many.at(spec.operand).row(row), few.at(spec.operand).row(row));
+        same = same && same_bits(many.at(spec.slot).row(row), few.at(spec.slot).row(row));
       }
       CHECK(same);
     }

@@ -67,7 +67,7 @@ struct SmallLaunch {
 TEST_CASE_FIXTURE(SmallLaunch, "a bad launch names its cause and writes nothing") {
   SUBCASE("a missing operand") {
     args.set(Slot::sum, nullptr);
-    expect_refused("sum is missing");
+    expect_refused("sum has no memory");
   }
   SUBCASE("an operand that the op does not have") {
     args.set(Slot::bias, &memory[100]);
@@ -95,7 +95,7 @@ TEST_CASE_FIXTURE(SmallLaunch, "a bad launch names its cause and writes nothing"
   }
   SUBCASE("an output whose rows overlap") {
     args.set(Slot::y, &memory[48], 7);
-    expect_refused("rows of the output y overlap");
+    expect_refused("elements of the output y overlap");
   }
   SUBCASE("a stride that overflows") {
     args.set(Slot::x, memory.data(), std::numeric_limits<int64_t>::min());
@@ -146,7 +146,7 @@ TEST_CASE("a workspace that is missing, small or misplaced is refused") {
   args.workspace = nullptr;
   check_refusal(normjit_launch(kernel.get(), &args), "the workspace has 0 bytes");
   args.workspace = const_cast<void*>(args.operands[NORMJIT_DY].data);
-  check_refusal(normjit_launch(kernel.get(), &args), "the workspace overlaps dy");
+  check_refusal(normjit_launch(kernel.get(), &args), "the workspace and dy overlap");
 }
 
 TEST_CASE("bad arguments to creation give a status, a message and no kernel") {

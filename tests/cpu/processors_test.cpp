@@ -87,7 +87,7 @@ TEST_CASE("the AVX-512 source compiles, and meets the contract when built for th
     const std::shared_ptr<void> workspace =
         session().allocate(executable->workspace_size(rows) + 1);
     placed.args().workspace = workspace.get();
-    executable->launch(placed.args(), {.eps = op.eps});
+    executable->launch(placed.args(), {.eps = {op.eps}});
     expect_contract(op, rows, inputs, placed.read_outputs());
   }
 }

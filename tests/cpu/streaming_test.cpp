@@ -23,7 +23,7 @@ constexpr int64_t kRows = 29;
 Data launch_as_large(const Op& op, const Artifact& artifact, const Data& inputs, int64_t offset) {
   Placement placement{.row_gap = round_up(op.hidden, cpu::kCacheLineBytes) - op.hidden};
   for (const OperandSpec& spec : artifact.operands) {
-    placement.offsets[spec.operand] = spec.is_output ? offset / size_of(spec.dtype) : 0;
+    placement.offsets[spec.slot] = spec.is_output ? offset / size_of(spec.dtype) : 0;
   }
   PlacedLaunch placed(session(), make_kernel(op), kRows, inputs, placement);
   cpu::KernelArguments arguments = arguments_for(op, placed.args());
@@ -64,16 +64,15 @@ Streams streams_for(const std::map<Operand, int64_t>& offsets, int64_t row_bytes
   const std::vector<OperandSpec> operands =
       operands_of(make_op(2048, R"("norm": "rms", "dtype": "f32", "residual": true)"));
   const auto slot_of = [&](Operand operand) {
-    return static_cast<size_t>(std::ranges::find(operands, operand, &OperandSpec::operand) -
+    return static_cast<size_t>(std::ranges::find(operands, operand, &OperandSpec::slot) -
                                operands.begin());
   };
   cpu::KernelArguments arguments{};
   for (const OperandSpec& spec : operands) {
-    const Operand place =
-        spec.operand == Operand::sum && sum_in_place ? Operand::residual : spec.operand;
+    const Operand place = spec.slot == Operand::sum && sum_in_place ? Operand::residual : spec.slot;
     const int64_t pages = static_cast<int64_t>(slot_of(place) + 1) << 30;
     const int64_t address = pages + (offsets.contains(place) ? offsets.at(place) : 0);
-    arguments.operands.at(slot_of(spec.operand)) = {
+    arguments.operands.at(slot_of(spec.slot)) = {
         .data = reinterpret_cast<void*>(address),
         .outer_stride = 0,
         .inner_stride = spec.layout == Layout::element ? row_bytes : 0};

@@ -120,7 +120,7 @@ TEST_CASE("f64 is rounded to f16 and bf16 once, with or without conversion instr
     const Matrix x({tie, tie + 0x1p-40, tie - 0x1p-40, -tie - 0x1p-40, 1e300, 1e-300, NAN, -0.0});
     Op op =
         make_op(x.columns(), R"("norm": "rms", "dtype": "f64", "weight": false, "stats": "input")");
-    op.dtypes[index_of(Operand::y)] = dtype;
+    op.dtypes["y"] = dtype;
     for (const std::string& toolchain : cuda_toolchains()) {
       for (const char* target : {"cuda", "cuda:sm_75"}) {
         const Data outputs = launch(cuda_kernel(op, toolchain, {}, target), 1, passing_through(x));

@@ -14,6 +14,7 @@
 #include "runtime/core/text.h"
 #include "tests/cuda/support.h"
 #include "tests/support/contains.h"
+#include "tests/support/recipes.h"
 #include "tests/support/temp_folder.h"
 
 namespace nj::testing {
@@ -35,7 +36,7 @@ const Backend& backend() {
 }
 
 Job job_for(const Op& op, std::string_view arch, std::string_view toolchain) {
-  return {.program = ops::lower(op),
+  return {.program = ops::lower(op).back().program,
           .arch = std::string(arch),
           .toolchain = std::string(toolchain),
           .schedule = {}};
@@ -99,6 +100,16 @@ std::vector<Op> widest_backward_ops() {
                   "backward": ["x", "weight"])")};
 }
 
+std::vector<Op> chains_of_models() {
+  std::vector<Op> ops;
+  for (const char* members : {kSandwich, kModulation, kThreeLiveValues}) {
+    for (const int64_t width : {2304, 3072, 5120}) {
+      ops.push_back(make_op(width, members));
+    }
+  }
+  return ops;
+}
+
 constexpr bool kCanAssemble = NORMJIT_HAS_MLIR != 0 && !std::string_view(NORMJIT_PTXAS).empty();
 
 }  // namespace
@@ -132,6 +143,14 @@ TEST_CASE("MLIR's kernels for models have 16-byte accesses and no local memory" 
     for (const Op& op : widest_backward_ops()) {
       expect_no_local_memory(assemble(backend().assembly(job_for(op, arch, "mlir")), arch));
     }
+  }
+}
+
+TEST_CASE("models' chains spill nothing, with either toolchain" * doctest::skip(!kCanAssemble)) {
+  for (const Op& op : chains_of_models()) {
+    INFO(to_json(op).dump());
+    expect_no_local_memory(nvrtc::compile(backend().source(job_for(op, "sm_90", "nvrtc")), 90).log);
+    expect_no_local_memory(assemble(backend().assembly(job_for(op, "sm_90", "mlir")), "sm_90"));
   }
 }
 

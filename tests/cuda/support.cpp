@@ -22,7 +22,7 @@ normjit::Kernel cuda_kernel(const Op& op, const std::string& toolchain,
 Placement misaligned(const Op& op) {
   Placement placement;
   for (const OperandSpec& spec : operands_of(op)) {
-    placement.offsets[spec.operand] = 1;
+    placement.offsets[spec.slot] = 1;
   }
   return placement;
 }

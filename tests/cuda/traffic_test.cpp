@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include "tests/cuda/support.h"
+#include "tests/support/recipes.h"
 
 namespace nj::testing {
 namespace {
@@ -21,7 +22,7 @@ cuda_double::Traffic traffic_at(const void* data) {
 }
 
 void check_operand(const OperandSpec& spec, const cuda_double::Traffic& traffic, uint64_t reads) {
-  INFO(name_of(spec.operand));
+  INFO(spec.name);
   const auto bytes = static_cast<uint64_t>(kRows * spec.row_bytes());
   if (spec.layout == Layout::element) {
     CHECK(traffic.bytes_read == (spec.is_output ? 0 : reads * bytes));
@@ -40,7 +41,12 @@ cuda_double::Counters count_launch(const Op& op, const std::string& toolchain, u
   driver_double()->clear_counters();
   kernel.launch(placed.args());
   for (const OperandSpec& spec : operands_of(op)) {
-    check_operand(spec, traffic_at(placed.args().operands[index_of(spec.operand)].data), reads);
+    const cuda_double::Traffic traffic =
+        traffic_at(placed.args().operands[index_of(spec.slot)].data);
+    check_operand(spec, traffic, reads);
+    if (spec.is_shared() && !op.backward.any()) {
+      CHECK(traffic.bytes_read == static_cast<uint64_t>(kRows * spec.row_bytes()));
+    }
   }
   return driver_double()->counters();
 }
@@ -65,6 +71,11 @@ TEST_CASE("each row is read once and written once, with at most one barrier a re
       {.width = 12288,
        .members = R"("norm": "layer", "dtype": "bf16", "quant": {"dtype": "i8", "scale": "row"})",
        .barriers_per_block = 2},
+      {.width = 2304, .members = kSandwich, .barriers_per_block = 2},
+      {.width = 5120, .members = kSandwich, .barriers_per_block = 2},
+      {.width = 3072, .members = kModulation, .barriers_per_block = 1},
+      {.width = 5120, .members = kModulation, .barriers_per_block = 1},
+      {.width = 5120, .members = kThreeLiveValues, .barriers_per_block = 1},
       {.width = 100'000,
        .members = R"("norm": "layer", "dtype": "bf16", "residual": true)",
        .barriers_per_block = 1},

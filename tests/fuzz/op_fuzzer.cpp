@@ -14,10 +14,14 @@ void check_op(const Op& op) {
   require(to_json(again).dump() == canonical, "the canonical form is its own canonical form");
   require(operands_of(again) == operands_of(op), "the canonical form has the same operands");
 
-  const ir::Program program = ops::lower(op);
-  require(ir::print(ops::lower(parse_op(to_code_json(op)))) == ir::print(program),
-          "ops that share a key share a program");
-  require(!ir::plan_sweeps(program, ir::crossing_values(program)).empty(), "there is a sweep");
+  const std::vector<ops::Pass> passes = ops::lower(op);
+  const std::vector<ops::Pass> without_eps = ops::lower(parse_op(to_code_json(op)));
+  for (size_t index = 0; index < passes.size(); ++index) {
+    const ir::Program& program = passes[index].program;
+    require(ir::print(without_eps.at(index).program) == ir::print(program),
+            "ops that share a key share a program");
+    require(!ir::plan_sweeps(program, ir::crossing_values(program)).empty(), "there is a sweep");
+  }
 }
 
 }  // namespace

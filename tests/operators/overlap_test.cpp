@@ -1,11 +1,11 @@
 // The search for overlap, against a list of every element's bytes.
-#include "runtime/operators/overlap.h"
-
 #include <doctest/doctest.h>
 
 #include <random>
 #include <set>
 #include <vector>
+
+#include "runtime/operators/tensor.h"
 
 namespace nj::testing {
 namespace {
@@ -42,6 +42,17 @@ Tensor random_view(std::mt19937& random) {
     view.shape.push_back(between(0, 30) == 0 ? 0 : between(1, 4));
     view.strides.push_back(between(-12, 24));
   }
+  // Most launches have dense rows, which the search takes as one run.
+  if (between(0, 1) == 0) {
+    view.shape.push_back(between(1, 4));
+    view.strides.push_back(1);
+  }
+  return view;
+}
+
+View view_of(const Tensor& tensor) {
+  View view;
+  tensor.describe(view);
   return view;
 }
 
@@ -51,7 +62,7 @@ Overlap verdict(bool overlaps) {
 
 TEST_CASE("overlap is found exactly, with any strides and types") {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
-  for (int trial = 0; trial < 5000; ++trial) {
+  for (int trial = 0; trial < 10000; ++trial) {
     const Tensor a = random_view(random);
     const Tensor b = random_view(random);
     const std::vector<intptr_t> bytes = bytes_of(a);
@@ -59,8 +70,8 @@ TEST_CASE("overlap is found exactly, with any strides and types") {
     const bool shares =
         std::ranges::any_of(bytes_of(b), [&](intptr_t byte) { return distinct.contains(byte); });
     CAPTURE(trial);
-    REQUIRE(find_overlap(a, b) == verdict(shares));
-    REQUIRE(find_self_overlap(a) == verdict(distinct.size() < bytes.size()));
+    REQUIRE(find_overlap(view_of(a), view_of(b)) == verdict(shares));
+    REQUIRE(find_self_overlap(view_of(a)) == verdict(distinct.size() < bytes.size()));
   }
 }
 
@@ -70,14 +81,14 @@ TEST_CASE("slices of a huge tensor are decided, and a long search ends") {
   const Tensor queries{.data = address(0), .dtype = DType::i8, .shape = shape, .strides = strides};
   Tensor keys = queries;
   keys.data = address(64);
-  CHECK(find_overlap(queries, keys) == Overlap::none);
-  CHECK(find_self_overlap(keys) == Overlap::none);
+  CHECK(find_overlap(view_of(queries), view_of(keys)) == Overlap::none);
+  CHECK(find_self_overlap(view_of(keys)) == Overlap::none);
   keys.data = address(63);
-  CHECK(find_overlap(queries, keys) == Overlap::found);
+  CHECK(find_overlap(view_of(queries), view_of(keys)) == Overlap::found);
 
   const Tensor even{.data = address(0), .dtype = DType::i8, .shape = {1 << 30}, .strides = {2}};
   const Tensor odd{.data = address(1), .dtype = DType::i8, .shape = {1 << 30}, .strides = {4}};
-  CHECK(find_overlap(even, odd) == Overlap::undecided);
+  CHECK(find_overlap(view_of(even), view_of(odd)) == Overlap::undecided);
 }
 
 }  // namespace

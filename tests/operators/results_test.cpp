@@ -46,9 +46,8 @@ class Problem {
     for (const OperandSpec& spec : operands_of(op_)) {
       const Shape& per_row = spec.layout == Layout::row ? kept : whole;
       if (!spec.is_output) {
-        tensors_.try_emplace(spec.operand, spec.dtype,
-                             spec.layout == Layout::column ? row : per_row, order,
-                             data_.at(spec.operand).values());
+        tensors_.try_emplace(spec.slot, spec.dtype, spec.layout == Layout::column ? row : per_row,
+                             order, data_.at(spec.slot).values());
       }
     }
   }
@@ -65,7 +64,7 @@ class Problem {
         continue;
       }
       const auto& [operand, shape] = expected[index];
-      const DType dtype = dtype_of(op_, *operand);
+      const DType dtype = dtype_of(op_, fixed_name(*operand));
       REQUIRE(shape_of(outputs[index]) == shape);
       REQUIRE(name_of(static_cast<DType>(outputs[index].dtype)) == name_of(dtype));
       outputs[index] = stored.try_emplace(*operand, dtype, shape, order_).first->second.view();
@@ -84,8 +83,8 @@ class Problem {
     for (const OperandSpec& spec : operands_of(op_)) {
       if (spec.is_output) {
         Matrix matrix(spec.is_column_sum() ? 1 : flat[0], columns_of(spec));
-        std::ranges::copy(stored.at(spec.operand).read(), matrix.row(0).data());
-        results.emplace(spec.operand, std::move(matrix));
+        std::ranges::copy(stored.at(spec.slot).read(), matrix.row(0).data());
+        results.emplace(spec.slot, std::move(matrix));
       }
     }
     return results;

@@ -65,7 +65,7 @@ Placement shifted_by(int64_t bytes, const Artifact& artifact) {
   Placement placement;
   for (const OperandSpec& spec : artifact.operands) {
     if (spec.layout == Layout::element) {
-      placement.offsets[spec.operand] = ceil_div(bytes, size_of(spec.dtype));
+      placement.offsets[spec.slot] = ceil_div(bytes, size_of(spec.dtype));
     }
   }
   return placement;
@@ -110,7 +110,7 @@ TEST_CASE("the released kernels meet the contract at any alignment, and when the
       const Data many = launch(kernel, rows, inputs, shifted_by(shift, artifact));
       for (const OperandSpec& spec : artifact.operands) {
         if (spec.is_output && !spec.is_column_sum()) {
-          CHECK(repeats(many.at(spec.operand), few.at(spec.operand)));
+          CHECK(repeats(many.at(spec.slot), few.at(spec.slot)));
         }
       }
     }

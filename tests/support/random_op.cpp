@@ -1,35 +1,15 @@
 #include "tests/support/random_op.h"
 
-#include <initializer_list>
+#include "tests/support/dice.h"
 
 namespace nj::testing {
 namespace {
 
-class Dice {
- public:
-  explicit Dice(std::mt19937_64& engine) : engine_(engine) {}
-
-  bool one_in(uint64_t count) { return engine_() % count == 0; }
-
-  int64_t between(int64_t lowest, int64_t highest) {
-    return lowest + static_cast<int64_t>(engine_() % static_cast<uint64_t>(highest - lowest + 1));
-  }
-
-  template <typename Value>
-  Value among(std::initializer_list<Value> choices) {
-    return choices.begin()[engine_() % choices.size()];
-  }
-
- private:
-  std::mt19937_64& engine_;
-};
-
 void choose_dtypes(Dice& dice, Op& op) {
   op.dtype = dice.among({DType::f16, DType::f16, DType::bf16, DType::bf16, DType::f32, DType::f64});
-  for (const Operand operand : {Operand::weight, Operand::bias, Operand::residual, Operand::gate,
-                                Operand::y, Operand::dweight}) {
+  for (const char* name : {"weight", "bias", "residual", "gate", "y", "dweight"}) {
     if (dice.one_in(8)) {
-      op.dtypes[index_of(operand)] = dice.among({DType::f16, DType::bf16, DType::f32, DType::f32});
+      op.dtypes[name] = dice.among({DType::f16, DType::bf16, DType::f32, DType::f32});
     }
   }
 }
@@ -40,6 +20,9 @@ void choose_fusions(Dice& dice, Op& op) {
   op.gate = dice.among({Gate::none, Gate::none, Gate::none, Gate::before, Gate::after});
   op.rounding = dice.among({Rounding::once, Rounding::before_weight});
   op.sum_rounding = dice.among({SumRounding::stored, SumRounding::exact, SumRounding::input});
+}
+
+void choose_outputs(Dice& dice, Op& op) {
   op.stats = dice.among({Stats::none, Stats::none, Stats::none, Stats::output, Stats::output,
                          Stats::input, Stats::partial});
   if (dice.one_in(4)) {
@@ -52,6 +35,19 @@ void choose_fusions(Dice& dice, Op& op) {
       op.hidden = quant.group * dice.between(1, 40);
     }
   }
+}
+
+void choose_gradients(Dice& dice, Op& op) {
+  for (const auto& [name, is_present] :
+       {std::pair("gate", op.gate != Gate::none), std::pair("pre_bias", op.pre_bias),
+        std::pair("residual", op.residual && op.x_scale != 1)}) {
+    if (is_present && !dice.one_in(3)) {
+      op.backward.others.emplace_back(name);
+    }
+  }
+  op.backward.weight = op.weight && !dice.one_in(3);
+  op.backward.bias = op.bias && !dice.one_in(3);
+  op.backward.x = !op.backward.any() || !dice.one_in(4);
 }
 
 }  // namespace
@@ -69,13 +65,11 @@ Op random_op(std::mt19937_64& engine) {
   op.residual = dice.one_in(2);
   op.weight_offset = op.weight && dice.one_in(4) ? 1 : 0;
   op.offset_rounding = dice.among({OffsetRounding::exact, OffsetRounding::stored});
-  if (dice.one_in(4)) {
-    op.backward.weight = op.weight && !dice.one_in(3);
-    op.backward.bias = op.bias && !dice.one_in(3);
-    op.backward.x = !op.backward.any() || !dice.one_in(4);
-  } else {
+  const bool is_backward = dice.one_in(3);
+  if (!is_backward || dice.one_in(3)) {
     choose_fusions(dice, op);
   }
+  (is_backward ? choose_gradients : choose_outputs)(dice, op);
   validate(op);
   return op;
 }

@@ -7,9 +7,9 @@
 #include <cmath>
 
 #include "runtime/core/numeric.h"
+#include "runtime/core/short_form.h"
 #include "runtime/core/text.h"
 #include "runtime/devices/device.h"
-#include "tests/support/random_op.h"
 
 namespace nj::testing {
 namespace {
@@ -42,16 +42,15 @@ bool is_within_limits(const Op& op, const Target& limited) {
            (!is_310p && dtype == DType::bf16);
   };
   const auto fits = [&](const OperandSpec& spec) {
-    const bool is_wide = spec.layout == Layout::element || spec.layout == Layout::column;
-    const bool is_ragged = is_wide && spec.row_bytes() % 32 != 0;
+    const bool is_ragged = spec.is_wide() && spec.row_bytes() % 32 != 0;
     return has_type(spec.dtype) && !(is_310p && is_ragged);
   };
-  // These two types are rounded to even where no operand has them.
-  const bool rounds_to_y = op.quant.has_value();
-  const bool rounds_to_sum = op.pre_bias && op.sum_rounding != SumRounding::exact;
+  const auto rounds_as_it_can = [&](const Step& step) {
+    const auto* round = std::get_if<step::Round>(&step);
+    return round == nullptr || has_type(round->dtype);
+  };
   return !op.backward.any() && std::ranges::all_of(operands_of(op), fits) &&
-         (!rounds_to_y || has_type(dtype_of(op, Operand::y))) &&
-         (!rounds_to_sum || has_type(dtype_of(op, Operand::sum)));
+         std::ranges::all_of(steps_of(op), rounds_as_it_can);
 }
 
 }  // namespace
@@ -92,10 +91,10 @@ bool supported(const Op& op) {
   return false;
 }
 
-Op random_op_for(const Target& limited, std::mt19937_64& engine) {
-  Op op = random_op(engine);
+Op random_op_for(const Target& limited, std::mt19937_64& engine, Op (*draw)(std::mt19937_64&)) {
+  Op op = draw(engine);
   while (!is_within_limits(op, limited)) {
-    op = random_op(engine);
+    op = draw(engine);
   }
   return op;
 }

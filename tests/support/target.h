@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "normjit/normjit.hpp"
+#include "tests/support/random_op.h"
 #include "tools/harness/contract.h"
 #include "tools/harness/placed_launch.h"
 
@@ -31,7 +32,8 @@ normjit::Kernel make_kernel(const Op& op, normjit::KernelOptions options = {});
 bool supported(const Op& op);
 
 // A random op that is within the documented limits of a resolved target.
-Op random_op_for(const Target& limited, std::mt19937_64& engine);
+Op random_op_for(const Target& limited, std::mt19937_64& engine,
+                 Op (*draw)(std::mt19937_64&) = random_op);
 
 Data launch(const normjit::Kernel& kernel, int64_t rows, const Data& inputs,
             const Placement& placement = {});

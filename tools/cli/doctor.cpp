@@ -132,7 +132,12 @@ class DoctorCommand final : public Command {
     if (!target_.empty()) {
       return {parse_target(target_)};
     }
-    return {{.family = Family::cpu}, {.family = Family::cuda}, {.family = Family::ascend}};
+    std::vector<Target> all;
+    all.reserve(kAllFamilies.size());
+    for (const Family family : kAllFamilies) {
+      all.push_back({.family = family});
+    }
+    return all;
   }
 
   std::string target_;

@@ -69,7 +69,7 @@ class ModelCommand final : public Command {
         print_trial(trial);
         passed = passed && trial.verdict.passed();
       } else {
-        fmt::print("{}\n", to_json(entry.op).dump());
+        fmt::print("{}\n", nj::to_json(entry.op).dump());
       }
       print_sites(entry);
     }

@@ -12,42 +12,53 @@ namespace {
 
 using Need = Arguments::Need;
 
-enum class Form : uint8_t { word, number, list, json, flag };
+// A flag sets a key that is false by default, and a "no" flag clears one that is true.
+enum class Form : uint8_t { word, number, list, json, flag, no_flag };
 
 struct Key {
-  const char* name;
+  std::string name;
   Form form;
-  const char* help;
+  std::string help;
 };
 
-const std::vector<Key> kKeys = {
-    {"norm", Form::word, "rms, layer or l2"},
-    {"hidden", Form::number, "The width of a row"},
-    {"dtype", Form::word, "f16, bf16, f32, f64, c64 or c128"},
-    {"dtypes", Form::json, R"(Types of single operands, such as {"weight": "f32"})"},
-    {"eps", Form::number, "Added under the root"},
-    {"bias", Form::flag, "Add a bias"},
-    {"residual", Form::flag, "Add a residual first, and store the sum"},
-    {"pre_bias", Form::flag, "Add a bias to x first"},
-    {"x_scale", Form::number, "Multiply x by this first"},
-    {"weight_offset", Form::number, "Added to the weight"},
-    {"gate", Form::word, "none, before or after"},
-    {"rounding", Form::word, "once or before_weight"},
-    {"sum_rounding", Form::word, "stored, exact or input"},
-    {"offset_rounding", Form::word, "exact or stored"},
-    {"stats", Form::word, "none, output, input or partial"},
-    {"quant", Form::json, R"(A quantized output, such as {"dtype": "i8", "scale": "row"})"},
-    {"backward", Form::list, "The gradients wanted, such as x,weight,bias"},
-};
+template <typename Value>
+Key key_for(const normjit::detail::Key<Op, Value>& field) {
+  Key key{.name = std::string(field.name), .form = Form::json, .help = std::string(field.help)};
+  if constexpr (std::is_same_v<Value, bool>) {
+    key.form = Op().*field.field ? Form::no_flag : Form::flag;
+  } else if constexpr (std::is_arithmetic_v<Value>) {
+    key.form = Form::number;
+  } else if constexpr (std::is_same_v<Value, Gradients>) {
+    key.form = Form::list;
+  } else if constexpr (std::is_same_v<Value, DType>) {
+    key.form = Form::word;
+    key.help += ": " + join(dtype_names([](DType dtype) { return !is_quantized(dtype); }));
+  } else if constexpr (std::is_enum_v<Value>) {
+    key.form = Form::word;
+    key.help += ": " + join(normjit::detail::kNames<Value>);
+  }
+  return key;
+}
 
-std::string flag_of(std::string key) {
-  std::ranges::replace(key, '_', '-');
-  return "--" + key;
+std::vector<Key> all_keys() {
+  std::vector<Key> keys;
+  normjit::detail::for_each_key<Op>([&](const auto& field) { keys.push_back(key_for(field)); });
+  return keys;
+}
+
+bool takes_no_value(const Key& key) {
+  return key.form == Form::flag || key.form == Form::no_flag;
+}
+
+std::string flag_of(const Key& key) {
+  std::string flag = (key.form == Form::no_flag ? "--no-" : "--") + key.name;
+  std::ranges::replace(flag, '_', '-');
+  return flag;
 }
 
 Json value_of(const Key& key, const std::string& text) {
   if (key.form == Form::json) {
-    return Json::parse(text, flag_of(key.name));
+    return Json::parse(text, flag_of(key));
   }
   if (key.form == Form::list) {
     const std::vector<std::string> items = split_list({text});
@@ -56,7 +67,7 @@ Json value_of(const Key& key, const std::string& text) {
   if (key.form == Form::number) {
     double number = 0;
     if (!parse_number(text, number)) {
-      reject("{} must be a number, not {}", flag_of(key.name), quote(text));
+      reject("{} must be a number, not {}", flag_of(key), quote(text));
     }
     return number;
   }
@@ -96,14 +107,13 @@ Json read_json_argument(const std::string& source) {
 void OpArguments::declare(Arguments& arguments) {
   arguments.text("OP", source_, Need::optional,
                  "The op description: a JSON file, or inline JSON. The flags override its keys");
-  for (const Key& key : kKeys) {
-    if (key.form == Form::flag) {
-      arguments.flag(flag_of(key.name), flags_[key.name], key.help);
+  for (const Key& key : all_keys()) {
+    if (takes_no_value(key)) {
+      arguments.flag(flag_of(key), flags_[key.name], key.help);
     } else {
-      arguments.text(flag_of(key.name), texts_[key.name], Need::optional, key.help);
+      arguments.text(flag_of(key), texts_[key.name], Need::optional, key.help);
     }
   }
-  arguments.flag("--no-weight", no_weight_, "Apply no weight");
 }
 
 Json OpArguments::with_flags(Json description) const {
@@ -113,15 +123,12 @@ Json OpArguments::with_flags(Json description) const {
   if (description.find("model_type") != nullptr) {
     reject("OP is a model's config, not an op description; `normjit model` lists and runs its ops");
   }
-  for (const Key& key : kKeys) {
-    if (key.form == Form::flag && flags_.at(key.name)) {
-      description.set(key.name, true);
-    } else if (key.form != Form::flag && !texts_.at(key.name).empty()) {
+  for (const Key& key : all_keys()) {
+    if (takes_no_value(key) && flags_.at(key.name)) {
+      description.set(key.name, key.form == Form::flag);
+    } else if (!takes_no_value(key) && !texts_.at(key.name).empty()) {
       description.set(key.name, value_of(key, texts_.at(key.name)));
     }
-  }
-  if (no_weight_) {
-    description.set("weight", false);
   }
   return description;
 }
@@ -163,7 +170,8 @@ Request TargetArguments::request(const Op& op) const {
 
 Json TargetArguments::context_options() const {
   Json options = Json::Object();
-  if (const std::string chosen = toolchain(); !chosen.empty() && target().family == Family::cuda) {
+  if (const std::string chosen = toolchain();
+      !chosen.empty() && has_several_toolchains(target().family)) {
     options.set("toolchain", chosen);
   }
   return options;

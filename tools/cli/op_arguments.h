@@ -24,7 +24,6 @@ class OpArguments {
   std::string source_;
   std::map<std::string, std::string> texts_;  // By key.
   std::map<std::string, bool> flags_;
-  bool no_weight_ = false;
 };
 
 // An option as JSON: null if it was not given.

@@ -1,6 +1,7 @@
 #include "tools/cli/trial.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "runtime/core/error.h"
 #include "runtime/devices/device.h"
@@ -36,13 +37,15 @@ std::optional<double> time_reload(const std::string& op_json, Json context_optio
 void check_and_time(Session& session, const normjit::Kernel& kernel, Trial& trial) {
   const int64_t checked_rows =
       std::clamp<int64_t>(kMaxCheckedElements / trial.op.hidden, 1, trial.rows);
-  const Data inputs = random_inputs(trial.op, checked_rows);
-  std::optional<PlacedLaunch> launch(std::in_place, session, kernel, checked_rows, inputs);
+  const Placement placement{.inner = usual_inner(trial.op, std::gcd(trial.rows, checked_rows))};
+  const Data inputs = random_inputs(trial.op, checked_rows, {.inner = placement.inner});
+  std::optional<PlacedLaunch> launch(std::in_place, session, kernel, checked_rows, inputs,
+                                     placement);
   kernel.launch(launch->args());
   trial.verdict = check_contract(trial.op, checked_rows, inputs, launch->read_outputs());
 
   if (trial.rows > checked_rows) {
-    launch.emplace(session, kernel, trial.rows, inputs);
+    launch.emplace(session, kernel, trial.rows, inputs, placement);
   }
   const Work work = [&] { kernel.launch(launch->args()); };
   trial.launch_seconds = best_seconds(session, {work}, kTimingSeconds).front();
@@ -85,7 +88,7 @@ Trial TrialArguments::run(const Op& op) const {
                                        .threads = static_cast<int>(threads_),
                                        .schedule = {schedule.begin(), schedule.end()},
                                        .context = &context};
-  const std::string op_json = to_json(op).dump();
+  const std::string op_json = nj::to_json(op).dump();
 
   std::unique_ptr<normjit::Kernel> kernel;
   trial.create_seconds =
@@ -103,7 +106,7 @@ Trial TrialArguments::run(const Op& op) const {
 
 Json to_json(const Trial& trial) {
   return Json::Object{
-      {"op", to_json(trial.op)},
+      {"op", nj::to_json(trial.op)},
       {"target", trial.target},
       {"rows", trial.rows},
       {"origin", trial.origin},
@@ -119,7 +122,7 @@ Json to_json(const Trial& trial) {
 }
 
 void print_trial(const Trial& trial) {
-  fmt::print("{}\n", to_json(trial.op).dump());
+  fmt::print("{}\n", nj::to_json(trial.op).dump());
   fmt::print("  kernel  {} for {} in {}",
              trial.origin == "compiled" ? "compiled" : "loaded from the " + trial.origin,
              trial.target, duration_text(trial.create_seconds));

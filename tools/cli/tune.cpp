@@ -120,8 +120,8 @@ class TuneCommand final : public Command {
   // Ops that differ only in eps share a kernel.
   std::vector<Request> read_requests(const Context& context) const {
     const Target target = parse_target(target_);
-    if (target.family == Family::ascend) {
-      fail(NORMJIT_UNSUPPORTED, "only cpu and cuda kernels can be tuned");
+    if (!traits_of(target.family).can_be_tuned) {
+      fail(NORMJIT_UNSUPPORTED, "{} kernels cannot be tuned", name_of(target.family));
     }
     std::vector<Request> requests;
     std::set<std::string> keys;

@@ -12,13 +12,11 @@ namespace nj {
 namespace {
 
 constexpr double kMinMatchingShare = 0.995;
-constexpr double kF32Tolerance = 5e-6;
-constexpr double kF64Tolerance = 1e-13;
 // In narrower rows, the terms of dx cancel almost completely.
 constexpr int64_t kMinWidthForMatchingDx = 8;
 
 double wide_tolerance(DType dtype, double size) {
-  return (dtype == DType::f64 ? kF64Tolerance : kF32Tolerance) * (1 + size);
+  return relative_tolerance(dtype) * (1 + size);
 }
 
 class OutputCheck {
@@ -27,10 +25,11 @@ class OutputCheck {
       : spec_(spec),
         expected_(expected),
         dtype_(real_type(spec.dtype)),
-        judges_by_size_(op.backward.any() || is_complex(spec.dtype)) {
+        arithmetic_(arithmetic_dtype(op)),
+        by_steps_(is_checked_by_steps(op)),
+        judges_by_size_(op.backward.any() || is_complex(spec.dtype) || by_steps_) {
     // Only the type that the work was done in can be asked for.
-    if (dtype_ == DType::f64 &&
-        (arithmetic_dtype(op) == DType::f32 || expected.precision == DType::f32)) {
+    if (dtype_ == DType::f64 && (arithmetic_ == DType::f32 || expected.precision == DType::f32)) {
       dtype_ = DType::f32;
     }
   }
@@ -47,18 +46,18 @@ class OutputCheck {
       }
       const double error = std::abs(got - want);
       const double size = expected_.sizes.values()[index];
+      const double slack = by_steps_ ? expected_.slacks.values()[index] : 0;
       if (!is_quantized(dtype_)) {
         verdict.largest_error = std::max(verdict.largest_error, error / (1 + std::abs(want)));
       }
-      if (std::isfinite(error) && error <= tolerance_to_match(want, size)) {
+      if (std::isfinite(error) && error <= tolerance_to_match(want, size, slack)) {
         ++matching;
       } else if (verdict.passed() &&
                  (!std::isfinite(error) ||
-                  !std::islessequal(error, tolerance_of_the_rest(want, got, size)))) {
+                  !std::islessequal(error, tolerance_of_the_rest(want, got, size) + slack))) {
         const auto columns = static_cast<size_t>(actual.columns());
-        verdict.failure =
-            fmt::format("{}[{}][{}] is {}, but the reference is {}", name_of(spec_.operand),
-                        index / columns, index % columns, got, want);
+        verdict.failure = fmt::format("{}[{}][{}] is {}, but the reference is {}", spec_.name,
+                                      index / columns, index % columns, got, want);
       }
     }
     if (std::ssize(wanted) >= std::max<int64_t>(sample_size, 1)) {
@@ -67,33 +66,42 @@ class OutputCheck {
   }
 
  private:
-  // Narrow types match only bit for bit.
-  double tolerance_to_match(double want, double size) const {
-    return size_of(dtype_) < 4 ? 0
-                               : wide_tolerance(dtype_, judges_by_size_ ? size : std::abs(want));
+  // What the arithmetic alone may get wrong.
+  double noise(double size) const { return relative_tolerance(arithmetic_) * size; }
+
+  // Narrow types match only bit for bit, unless a chain's terms cancel down to its noise.
+  double tolerance_to_match(double want, double size, double slack) const {
+    if (size_of(dtype_) < 4) {
+      return by_steps_ ? noise(size) : 0;
+    }
+    return wide_tolerance(dtype_, judges_by_size_ ? size : std::abs(want)) + slack;
   }
 
   double tolerance_of_the_rest(double want, double got, double size) const {
     if (is_quantized(dtype_)) {
-      return step_at(dtype_, std::min(std::abs(want), std::abs(got))) + size;
+      return step_at(dtype_, std::min(std::abs(want), std::abs(got))) +
+             (by_steps_ ? noise(size) : size);
     }
-    return size_of(expected_.precision) < 4 ? 2 * step_at(expected_.precision, size) : 0;
+    const DType precision = by_steps_ ? dtype_ : expected_.precision;
+    return size_of(precision) < 4 ? 2 * step_at(precision, size) : 0;
   }
 
   void check_share(double share, Verdict& verdict) const {
-    if (spec_.operand == Operand::dx && spec_.width < kMinWidthForMatchingDx) {
+    if (spec_.name == "dx" && spec_.width < kMinWidthForMatchingDx) {
       return;
     }
     verdict.matching_share = std::min(verdict.matching_share, share);
     if (share < kMinMatchingShare && verdict.passed()) {
-      verdict.failure = fmt::format("only {:.2f}% of {} matches the reference", 100 * share,
-                                    name_of(spec_.operand));
+      verdict.failure =
+          fmt::format("only {:.2f}% of {} matches the reference", 100 * share, spec_.name);
     }
   }
 
   const OperandSpec& spec_;
   const Expected& expected_;
   DType dtype_;
+  DType arithmetic_;
+  bool by_steps_;
   bool judges_by_size_;
 };
 
@@ -101,12 +109,12 @@ class OutputCheck {
 
 Verdict check_contract(const Op& op, int64_t rows, const Data& inputs, const Data& outputs,
                        int64_t sample_size) {
-  const std::map<Operand, Expected> expected = reference(op, rows, inputs);
+  const Expectations expected = reference(op, rows, inputs);
   Verdict verdict;
   for (const OperandSpec& spec : operands_of(op)) {
     if (spec.is_output) {
-      OutputCheck(op, spec, expected.at(spec.operand))
-          .run(outputs.at(spec.operand), sample_size, verdict);
+      OutputCheck(op, spec, expected.at(spec.slot))
+          .run(outputs.at(spec.slot), sample_size, verdict);
     }
   }
   return verdict;

@@ -1,8 +1,12 @@
 #include "tools/harness/data.h"
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 
+#include "runtime/core/op_operands.h"
+#include "runtime/core/short_form.h"
+#include "runtime/core/steps.h"
 #include "tools/harness/numbers.h"
 #include "tools/harness/reference.h"
 
@@ -45,15 +49,36 @@ void shape_row(std::span<double> row, int64_t index, const OperandSpec& spec,
   }
 }
 
-Matrix random_matrix(const OperandSpec& spec, int64_t rows, const DataOptions& options) {
-  Noise noise((options.seed * kOperandCount) + index_of(spec.operand));
-  Matrix matrix(spec.layout == Layout::column ? options.parameter_rows : rows, columns_of(spec));
+// Weights lie around 1, and so does a chain's every plain factor.
+bool is_factor(const Op& op, const OperandSpec& spec) {
+  return spec.slot == Operand::weight || std::ranges::any_of(op.steps, [&](const Step& step) {
+           const auto* mul = std::get_if<step::Mul>(&step);
+           return mul != nullptr && *mul == step::Mul{.operand = spec.name, .per = mul->per};
+         });
+}
+
+Matrix zero_matrix(const OperandSpec& spec, int64_t rows, const DataOptions& options) {
+  if (spec.layout == Layout::outer) {
+    return {rows / options.inner, columns_of(spec), options.inner};
+  }
+  if (spec.is_shared()) {
+    return {spec.layout == Layout::inner ? options.inner : options.parameter_rows,
+            columns_of(spec)};
+  }
+  return {rows, columns_of(spec)};
+}
+
+Matrix random_matrix(const Op& op, const OperandSpec& spec, int64_t rows,
+                     const DataOptions& options) {
+  Noise noise((options.seed * kFixedNames.size()) + index_of(spec.slot));
+  const bool is_near_one = is_factor(op, spec);
+  Matrix matrix = zero_matrix(spec, rows, options);
   for (int64_t index = 0; index < matrix.rows(); ++index) {
-    const std::span<double> row = matrix.row(index);
+    const std::span<double> row = matrix.row(index * matrix.run());
     for (double& value : row) {
-      value = spec.operand == Operand::weight ? 1 + (0.25 * noise.next()) : noise.next();
+      value = is_near_one ? 1 + (0.25 * noise.next()) : noise.next();
     }
-    if (spec.operand == Operand::x || spec.operand == Operand::sum) {
+    if (spec.name == "x" || spec.name == "sum") {
       shape_row(row, index, spec, options.distribution, noise);
     }
     for (double& value : row) {
@@ -63,21 +88,43 @@ Matrix random_matrix(const OperandSpec& spec, int64_t rows, const DataOptions& o
   return matrix;
 }
 
-void add_true_statistics(const Op& op, int64_t rows, Data& inputs) {
-  Matrix means(rows, 1);
-  Matrix rstds(rows, 1);
-  for (int64_t row = 0; row < rows; ++row) {
-    const Statistics statistics = reference_statistics(op, inputs, row);
-    means.row(row)[0] = round_to(dtype_of(op, Operand::mean), statistics.mean);
-    rstds.row(row)[0] = round_to(dtype_of(op, Operand::rstd), statistics.rstd);
-  }
-  inputs[Operand::rstd] = rstds;
-  if (op.norm == Norm::layer) {
-    inputs[Operand::mean] = means;
+// Fills in the matrices that `inputs` has for them.
+void set_true_statistics(const Op& op, int64_t rows, Data& inputs) {
+  const std::vector<Statistics> all = reference_statistics(op, rows, inputs);
+  for (const OperandSpec& spec : operands_of(op)) {
+    const bool is_mean = spec.name == "mean";
+    for (int64_t row = 0;
+         (is_mean || spec.name == "rstd") && is_statistic(op, spec.name) && row < rows; ++row) {
+      inputs.at(spec.slot).row(row)[0] =
+          round_to(spec.dtype, is_mean ? all[row].mean : all[row].rstd);
+    }
   }
 }
 
+// The type that the operand is the static scale of, if it is one.
+std::optional<DType> scaled_dtype(const Op& op, const OperandSpec& spec) {
+  for (const Step& step : steps_of(op)) {
+    const auto* quant = std::get_if<step::Quant>(&step);
+    if (quant != nullptr && scale_name(*quant) == spec.name) {
+      return quant->quant.dtype;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+int64_t usual_inner(const Op& op, int64_t rows) {
+  constexpr int64_t kMostInner = 64;
+  const bool matters = std::ranges::any_of(operands_of(op), [](const OperandSpec& spec) {
+    return spec.layout == Layout::outer || spec.layout == Layout::inner;
+  });
+  int64_t inner = matters ? kMostInner : 1;
+  while (rows % inner != 0) {
+    --inner;
+  }
+  return inner;
+}
 
 Data random_inputs(const Op& op, int64_t rows, const DataOptions& options) {
   Data inputs;
@@ -86,18 +133,18 @@ Data random_inputs(const Op& op, int64_t rows, const DataOptions& options) {
     if (spec.is_output) {
       continue;
     }
-    if (spec.operand == Operand::q_scale && op.quant) {
+    if (const std::optional<DType> quantized = scaled_dtype(op, spec)) {
       // Small enough that some elements saturate.
-      const double scale = 2.5 / largest_quantized(op.quant->dtype);
-      inputs[spec.operand] = Matrix({round_to(spec.dtype, scale)});
-    } else if (spec.layout == Layout::row) {
+      inputs[spec.slot] = Matrix({round_to(spec.dtype, 2.5 / largest_of(*quantized))});
+    } else if (is_statistic(op, spec.name)) {
+      inputs[spec.slot] = Matrix(rows, 1);
       takes_statistics = true;
     } else {
-      inputs[spec.operand] = random_matrix(spec, rows, options);
+      inputs[spec.slot] = random_matrix(op, spec, rows, options);
     }
   }
   if (takes_statistics) {
-    add_true_statistics(op, rows, inputs);
+    set_true_statistics(op, rows, inputs);
   }
   return inputs;
 }

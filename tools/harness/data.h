@@ -15,24 +15,30 @@ namespace nj {
 class Matrix {
  public:
   Matrix() = default;
-  Matrix(int64_t rows, int64_t columns)
-      : rows_(rows), columns_(columns), values_(static_cast<size_t>(rows * columns)) {}
+  // Each row stands for `run` neighbouring rows of the launch: `inner`, for a sample's modulation.
+  Matrix(int64_t rows, int64_t columns, int64_t run = 1)
+      : rows_(rows), columns_(columns), run_(run), values_(static_cast<size_t>(rows * columns)) {}
   // One row.
   explicit Matrix(std::vector<double> values)
       : rows_(1), columns_(std::ssize(values)), values_(std::move(values)) {}
 
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
+  int64_t run() const { return run_; }
+  // By the row of the launch.
   std::span<double> row(int64_t index) { return {&values_[offset(index)], size()}; }
   std::span<const double> row(int64_t index) const { return {&values_[offset(index)], size()}; }
   const std::vector<double>& values() const { return values_; }
+  std::span<double> elements() { return values_; }
+  // Where that row starts among the values.
+  size_t offset(int64_t index) const { return static_cast<size_t>(index / run_ % rows_) * size(); }
 
  private:
   size_t size() const { return static_cast<size_t>(columns_); }
-  size_t offset(int64_t index) const { return static_cast<size_t>(index % rows_) * size(); }
 
   int64_t rows_ = 0;
   int64_t columns_ = 0;
+  int64_t run_ = 1;
   std::vector<double> values_;
 };
 
@@ -40,7 +46,7 @@ using Data = std::map<Operand, Matrix>;
 
 // The columns of an operand's matrix.
 inline int64_t columns_of(const OperandSpec& spec) {
-  return spec.width * (is_complex(spec.dtype) ? 2 : 1);
+  return spec.width * parts_of(spec.dtype);
 }
 
 // What the rows that are normalized look like.
@@ -53,8 +59,12 @@ enum class Distribution : uint8_t {
 struct DataOptions {
   uint64_t seed = 1;
   Distribution distribution = Distribution::normal;
-  int64_t parameter_rows = 1;  // Of weight, bias and pre_bias.
+  int64_t parameter_rows = 1;  // Of the operands that are per column.
+  int64_t inner = 1;           // Divides the row count. It sizes those per outer or inner index.
 };
+
+// A likely count of inner rows, which divides `rows`. It is 1 unless an operand depends on it.
+int64_t usual_inner(const Op& op, int64_t rows);
 
 // Values for every input of the op, each exact in its type. Statistics are the rows' true ones.
 Data random_inputs(const Op& op, int64_t rows, const DataOptions& options = {});

@@ -6,18 +6,20 @@
 #include <cstring>
 #include <limits>
 
+#include "runtime/core/error.h"
+
 namespace nj {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-struct Format {
+struct Definition {
   int mantissa_bits;
   int min_exponent;  // Of a normal number.
   double largest;
 };
 
-Format format_of(DType dtype) {
+Definition definition_of(DType dtype) {
   switch (dtype) {
     case DType::f16:
       return {.mantissa_bits = 10, .min_exponent = -14, .largest = 65504};
@@ -29,36 +31,41 @@ Format format_of(DType dtype) {
       return {.mantissa_bits = 2, .min_exponent = -14, .largest = 57344};
     case DType::f32:
       return {.mantissa_bits = 23, .min_exponent = -126, .largest = 0x1.FFFFFEp127};
-    default:
+    case DType::f64:
       return {.mantissa_bits = 52, .min_exponent = -970, .largest = kInfinity};
+    case DType::c64:
+    case DType::c128:
+    case DType::i8:
+      break;
   }
+  fail(NORMJIT_INTERNAL_ERROR, "{} is not a real floating type", name_of(dtype));
 }
 
 double power_of_two(int exponent) {
   return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52U);
 }
 
-int exponent_of(const Format& format, double value) {
+int exponent_of(const Definition& type, double value) {
   const auto biased = static_cast<int>((std::bit_cast<uint64_t>(value) >> 52U) & 0x7FFU);
-  return std::max(biased - 1023, format.min_exponent);
+  return std::max(biased - 1023, type.min_exponent);
 }
 
 // The codes of a narrow float count up through its non-negative values, then infinity if it has
 // one.
-int code_of(const Format& format, double magnitude) {
-  const int exponent = exponent_of(format, magnitude);
-  const double steps = magnitude * power_of_two(format.mantissa_bits - exponent);
-  return ((exponent - format.min_exponent) << format.mantissa_bits) + static_cast<int>(steps);
+int code_of(const Definition& type, double magnitude) {
+  const int exponent = exponent_of(type, magnitude);
+  const double steps = magnitude * power_of_two(type.mantissa_bits - exponent);
+  return ((exponent - type.min_exponent) << type.mantissa_bits) + static_cast<int>(steps);
 }
 
 double decode_narrow(DType dtype, int bits) {
-  const Format format = format_of(dtype);
+  const Definition type = definition_of(dtype);
   const int sign_bit = 1 << ((8 * size_of(dtype)) - 1);
   const int code = bits & (sign_bit - 1);
-  const int beyond = code - code_of(format, format.largest);
-  const int binade = std::max((code >> format.mantissa_bits) - 1, 0);
-  double magnitude = (code - (binade << format.mantissa_bits)) *
-                     power_of_two(format.min_exponent + binade - format.mantissa_bits);
+  const int beyond = code - code_of(type, type.largest);
+  const int binade = std::max((code >> type.mantissa_bits) - 1, 0);
+  double magnitude = (code - (binade << type.mantissa_bits)) *
+                     power_of_two(type.min_exponent + binade - type.mantissa_bits);
   if (beyond > 0) {
     magnitude = beyond == 1 && dtype != DType::f8e4m3 ? kInfinity : std::nan("");
   }
@@ -66,13 +73,13 @@ double decode_narrow(DType dtype, int bits) {
 }
 
 int encode_narrow(DType dtype, double rounded) {
-  const Format format = format_of(dtype);
+  const Definition type = definition_of(dtype);
   const int sign_bit = 1 << ((8 * size_of(dtype)) - 1);
   if (std::isnan(rounded)) {
     return sign_bit - 1;
   }
-  const int code = std::isinf(rounded) ? code_of(format, format.largest) + 1
-                                       : code_of(format, std::abs(rounded));
+  const int code =
+      std::isinf(rounded) ? code_of(type, type.largest) + 1 : code_of(type, std::abs(rounded));
   return std::signbit(rounded) ? code | sign_bit : code;
 }
 
@@ -90,12 +97,16 @@ void store(void* bytes, Value value) {
 
 }  // namespace
 
+double largest_of(DType dtype) {
+  return dtype == DType::i8 ? 127 : definition_of(dtype).largest;
+}
+
 double step_at(DType dtype, double value) {
   if (dtype == DType::i8) {
     return 1;
   }
-  const Format format = format_of(dtype);
-  return power_of_two(exponent_of(format, value) - format.mantissa_bits);
+  const Definition type = definition_of(dtype);
+  return power_of_two(exponent_of(type, value) - type.mantissa_bits);
 }
 
 double round_to(DType dtype, double value) {
@@ -105,7 +116,7 @@ double round_to(DType dtype, double value) {
   if (dtype == DType::f64 || std::isnan(value)) {
     return value;
   }
-  const double largest = format_of(dtype).largest;
+  const double largest = definition_of(dtype).largest;
   const double step = step_at(dtype, value);
   const double rounded = std::rint(value / step) * step;
   if (std::abs(rounded) > largest) {

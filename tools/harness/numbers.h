@@ -8,6 +8,9 @@ namespace nj {
 // The nearest value of a real dtype, ties to even. Quantized types saturate; others overflow.
 double round_to(DType dtype, double value);
 
+// The largest finite value of a real dtype.
+double largest_of(DType dtype);
+
 // The distance between neighbouring values of a real dtype, at the size of `value`.
 double step_at(DType dtype, double value);
 

@@ -13,11 +13,12 @@ constexpr char kFiller = '\xFF';
 constexpr int64_t kGuardBytes = 256;
 
 OperandSpec spec_of(const normjit_operand_info& info) {
-  return {.operand = static_cast<Operand>(info.operand),
-          .dtype = static_cast<DType>(info.dtype),
-          .layout = static_cast<Layout>(info.layout),
-          .is_output = info.is_output != 0,
-          .width = info.width};
+  return {{.dtype = static_cast<DType>(info.dtype),
+           .layout = static_cast<Layout>(info.layout),
+           .is_output = info.is_output != 0,
+           .width = info.width},
+          info.name,
+          static_cast<Operand>(info.operand)};
 }
 
 }  // namespace
@@ -27,17 +28,19 @@ PlacedLaunch::PlacedLaunch(Session& session, const normjit::Kernel& kernel, int6
     : session_(session), rows_(rows), args_(rows / placement.inner, placement.inner) {
   for (const normjit_operand_info& info : kernel.operands()) {
     const OperandSpec spec = spec_of(info);
-    Buffer& buffer = buffers_[spec.operand];
-    if (const auto input = placement.in_place.find(spec.operand);
-        input != placement.in_place.end()) {
+    Buffer& buffer = buffers_[spec.slot];
+    if (const auto input = placement.in_place.find(spec.slot); input != placement.in_place.end()) {
       buffer = buffers_.at(input->second);
       buffer.spec = spec;
       overwritten_.push_back(input->second);
+    } else if (spec.layout == Layout::outer || spec.layout == Layout::inner) {
+      buffer = lay_out_along_axis(spec, placement);
+      upload(buffer, spec.is_output ? nullptr : &inputs.at(spec.slot));
     } else if (spec.is_output) {
       buffer = lay_out(spec, spec.is_column_sum() ? 1 : rows, placement);
       upload(buffer, nullptr);
     } else {
-      const Matrix& values = inputs.at(spec.operand);
+      const Matrix& values = inputs.at(spec.slot);
       const bool repeats = spec.layout != Layout::element &&
                            (values.rows() == 1 || values.rows() == placement.inner);
       buffer = lay_out(spec, repeats ? values.rows() : rows, placement);
@@ -63,7 +66,7 @@ int64_t PlacedLaunch::Buffer::offset_of(int64_t row) const {
 PlacedLaunch::Buffer PlacedLaunch::lay_out(const OperandSpec& spec, int64_t stored_rows,
                                            const Placement& placement) const {
   const int64_t size = size_of(spec.dtype);
-  const auto offset = placement.offsets.find(spec.operand);
+  const auto offset = placement.offsets.find(spec.slot);
   Buffer buffer{.spec = spec, .rows = stored_rows, .inner = placement.inner};
   buffer.start = kGuardBytes + (offset == placement.offsets.end() ? 0 : offset->second * size);
   if (stored_rows > 1 || (stored_rows == rows_ && spec.layout == Layout::element)) {
@@ -74,6 +77,16 @@ PlacedLaunch::Buffer PlacedLaunch::lay_out(const OperandSpec& spec, int64_t stor
   }
   buffer.size =
       buffer.offset_of(std::max<int64_t>(stored_rows, 1) - 1) + spec.row_bytes() + kGuardBytes;
+  return buffer;
+}
+
+// As a matrix with a row for each index of its axis.
+PlacedLaunch::Buffer PlacedLaunch::lay_out_along_axis(const OperandSpec& spec,
+                                                      Placement placement) const {
+  const int64_t count = spec.layout == Layout::outer ? args_.outer : args_.inner;
+  placement.inner = std::max<int64_t>(count, 1);
+  Buffer buffer = lay_out(spec, count, placement);
+  buffer.outer_stride = 0;
   return buffer;
 }
 
@@ -98,7 +111,8 @@ void PlacedLaunch::upload(Buffer& buffer, const Matrix* values) {
     std::vector<char> bytes(static_cast<size_t>(piece.end - piece.begin), kFiller);
     for (int64_t row = piece.first_row; values != nullptr && row < piece.end_row; ++row) {
       char* next = bytes.data() + (buffer.offset_of(row) - piece.begin);
-      for (const double value : values->row(row)) {
+      for (const double value :
+           values->row(buffer.spec.layout == Layout::outer ? row * args_.inner : row)) {
         write_number(dtype, value, next);
         next += size_of(dtype);
       }
@@ -130,7 +144,7 @@ Matrix PlacedLaunch::download(const Buffer& buffer) const {
     }
     if (!std::equal(bytes.begin(), bytes.end(), written)) {
       fail(NORMJIT_INTERNAL_ERROR, "the kernel wrote {} {}",
-           spec.is_output ? "outside the rows of" : "to its input", name_of(spec.operand));
+           spec.is_output ? "outside the rows of" : "to its input", spec.name);
     }
     written += bytes.size();
   }
@@ -139,9 +153,13 @@ Matrix PlacedLaunch::download(const Buffer& buffer) const {
 
 void PlacedLaunch::bind(const Buffer& buffer) {
   const int64_t size = size_of(buffer.spec.dtype);
-  args_.set(static_cast<normjit::Operand>(buffer.spec.operand),
-            static_cast<char*>(buffer.memory.get()) + buffer.start, buffer.outer_stride / size,
-            buffer.inner == 1 ? 0 : buffer.inner_stride / size);
+  int64_t outer_stride = buffer.outer_stride / size;
+  int64_t inner_stride = buffer.inner == 1 ? 0 : buffer.inner_stride / size;
+  if (buffer.spec.layout == Layout::outer) {
+    std::swap(outer_stride, inner_stride);
+  }
+  args_.set(buffer.spec.slot, static_cast<char*>(buffer.memory.get()) + buffer.start, outer_stride,
+            inner_stride);
 }
 
 int64_t PlacedLaunch::bytes_moved() const {

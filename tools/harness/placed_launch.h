@@ -57,6 +57,7 @@ class PlacedLaunch {
   };
 
   Buffer lay_out(const OperandSpec& spec, int64_t stored_rows, const Placement& placement) const;
+  Buffer lay_out_along_axis(const OperandSpec& spec, Placement placement) const;
   static std::vector<Piece> pieces_of(const Buffer& buffer);
   void upload(Buffer& buffer, const Matrix* values);
   Matrix download(const Buffer& buffer) const;

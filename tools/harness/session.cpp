@@ -7,13 +7,8 @@
 namespace nj {
 
 std::unique_ptr<Session> open_session(Family family) {
-  if (family == Family::cpu) {
-    return open_cpu_session();
-  }
-  if (family == Family::cuda) {
-    return open_cuda_session();
-  }
-  return open_ascend_session();
+  static constexpr std::array kOpeners = {open_cpu_session, open_cuda_session, open_ascend_session};
+  return entry_for(family, kOpeners)();
 }
 
 }  // namespace nj

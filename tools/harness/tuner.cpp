@@ -44,7 +44,7 @@ std::string digest_of(const Data& outputs) {
 // Its kernels stay in memory, and it sees no record: an empty schedule is the true default.
 normjit::Context make_private_context(const Request& request) {
   Json options = Json::Object{{"cache_dir", ""}, {"bundle_path", ""}, {"no_compile", false}};
-  if (request.target.family == Family::cuda && !request.toolchain.empty()) {
+  if (has_several_toolchains(request.target.family) && !request.toolchain.empty()) {
     options.set("toolchain", request.toolchain);
   }
   return normjit::Context(options.dump());
@@ -172,7 +172,8 @@ class Tuner {
     for (const int64_t rows : result_.rows) {
       const auto hungriest = std::ranges::max_element(
           kernels_, {}, [&](const normjit::Kernel& kernel) { return kernel.workspace_size(rows); });
-      launches.emplace_back(session_, *hungriest, rows, samples_.front().inputs);
+      launches.emplace_back(session_, *hungriest, rows, samples_.front().inputs,
+                            Placement{.inner = usual_inner(request_.op, rows)});
     }
     return options_.decide(result_.schedules,
                            [&](const std::vector<size_t>& contenders, double seconds) {

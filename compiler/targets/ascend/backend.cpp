@@ -2,9 +2,10 @@
 
 #include <array>
 
+#include "compiler/ir/moments.h"
 #include "compiler/targets/ascend/emit.h"
-#include "compiler/targets/ascend/moments.h"
 #include "compiler/toolchains/cann/toolchain.h"
+#include "runtime/core/ascend_abi.h"
 #include "runtime/core/error.h"
 
 namespace nj::ascend {
@@ -26,7 +27,7 @@ class AscendBackend final : public Backend {
     if (budget > chip.buffer_bytes) {
       reject("buffer_bytes is {}, but Ascend {} has {}", budget, chip.name, chip.buffer_bytes);
     }
-    const ir::Program program = expand_moments(job.program);
+    const ir::Program program = ir::expand_moments(job.program, ir::WhichMoments::all);
     return emit_source(program, chip, choose_tiling(program, chip, budget));
   }
 
@@ -39,8 +40,12 @@ class AscendBackend final : public Backend {
     const std::string text = source(job);
     const std::string binary =
         job.arch == "310p" ? cann::compile_for_310p(text) : cann::compile_for_910b(text);
+    Settings rules;
+    if (const int count = job.program.eps_count(); count > 1) {
+      rules.emplace(kEpsCount, count);
+    }
     return {.sections = {{"source", text}, {"binary", binary}},
-            .launch_rules = {},
+            .launch_rules = rules,
             .toolchain = "cann",
             .toolchain_version = cann::toolkit_version()};
   }

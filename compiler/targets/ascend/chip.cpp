@@ -1,5 +1,6 @@
 #include "compiler/targets/ascend/chip.h"
 
+#include "compiler/targets/backend.h"
 #include "runtime/core/cann.h"
 #include "runtime/core/error.h"
 
@@ -40,13 +41,8 @@ const Chip& chip_for(std::string_view arch) {
 }
 
 void check_supported(const ir::Program& program, const Chip& chip) {
-  for (const OperandSpec& spec : program.operands) {
-    if (spec.operand == Operand::dy) {
-      fail(NORMJIT_UNSUPPORTED, "normjit has no backward kernels for Ascend");
-    }
-  }
-  for (const OperandSpec& spec : program.operands) {
-    check_type(spec.dtype, name_of(spec.operand), chip);
+  for (size_t operand = 0; operand < program.operands.size(); ++operand) {
+    check_type(program.operands[operand].dtype, operand_in_message(operand), chip);
   }
   for (const ir::Value value : program.all(ir::Kind::round)) {
     check_type(program[value].dtype, "an intermediate value", chip);
@@ -54,11 +50,13 @@ void check_supported(const ir::Program& program, const Chip& chip) {
   if (program.arithmetic != DType::f32) {
     check_type(program.arithmetic, "the arithmetic", chip);
   }
-  for (const OperandSpec& spec : program.operands) {
-    if (!chip.has_padded_copy && is_wide(spec) && spec.row_bytes() % cann::kBlockBytes != 0) {
+  for (size_t operand = 0; operand < program.operands.size(); ++operand) {
+    const OperandType& spec = program.operands[operand];
+    if (!chip.has_padded_copy && spec.is_wide() && spec.row_bytes() % cann::kBlockBytes != 0) {
       fail(NORMJIT_UNSUPPORTED,
            "Ascend {} needs rows that are a multiple of 32 bytes, but a row of {} has {}: {} of {}",
-           chip.name, name_of(spec.operand), spec.row_bytes(), spec.width, name_of(spec.dtype));
+           chip.name, operand_in_message(operand), spec.row_bytes(), spec.width,
+           name_of(spec.dtype));
     }
   }
 }

@@ -24,9 +24,4 @@ const Chip& chip_for(std::string_view arch);
 // Fails with NORMJIT_UNSUPPORTED, naming the cause, if the chip cannot compute the program.
 void check_supported(const ir::Program& program, const Chip& chip);
 
-// Whether an operand has a value for each column, rather than a few for each row.
-inline bool is_wide(const OperandSpec& spec) {
-  return spec.layout == Layout::element || spec.layout == Layout::column;
-}
-
 }  // namespace nj::ascend

@@ -50,13 +50,17 @@ class Emitter {
 
   std::string source() const {
     Json::Array operands;
-    for (const OperandSpec& spec : program_.operands) {
-      operands.emplace_back(
-          Json::Object{{"name", name_of(spec.operand)}, {"type", type_name(spec.dtype)}});
+    for (size_t operand = 0; operand < program_.operands.size(); ++operand) {
+      operands.emplace_back(Json::Object{{"name", program_.operand_name(operand)},
+                                         {"type", type_name(program_.operands[operand].dtype)}});
+    }
+    Json::Array epsilons;
+    for (int index = 0; index < std::max(program_.eps_count(), 1); ++index) {
+      epsilons.emplace_back(Json::Object{{"name", eps_name(index)}});
     }
     Lines finish;
-    for (const OperandSpec& spec : writers_) {
-      finish.push_back(fmt::format("{}_writer.finish();", name_of(spec.operand)));
+    for (const size_t operand : writers_) {
+      finish.push_back(fmt::format("{}_writer.finish();", program_.operand_name(operand)));
     }
     return render(embedded::templates_ascend_kernel_asc,
                   Json::Object{{"chip", chip_.name},
@@ -65,6 +69,7 @@ class Emitter {
                                {"tiling", join(summary(), "\n")},
                                {"primitives", primitives()},
                                {"operands", std::move(operands)},
+                               {"epsilons", std::move(epsilons)},
                                {"most_rows", join(most_rows(), "\n")},
                                {"buffers", join(buffers(), "\n")},
                                {"step", join(step(), "\n")},
@@ -80,8 +85,8 @@ class Emitter {
       step += fmt::format(" in {} chunks of {} columns", ceil_div(program_.width, tiling_.chunk),
                           tiling_.chunk);
     }
-    const bool aligned = std::ranges::all_of(program_.operands, [](const OperandSpec& spec) {
-      return !is_wide(spec) || spec.row_bytes() % cann::kBlockBytes == 0;
+    const bool aligned = std::ranges::all_of(program_.operands, [](const OperandType& spec) {
+      return !spec.is_wide() || spec.row_bytes() % cann::kBlockBytes == 0;
     });
     return {"// Tiling",
             "//   cores:   equal shares of consecutive rows",
@@ -108,7 +113,7 @@ class Emitter {
     if (in_chunks()) {
       add(embedded::templates_ascend_chunks_asc);
     }
-    if (program_.group != 0) {
+    if (!program_.groups().empty()) {
       add(embedded::templates_ascend_groups_asc);
     }
     add(chip_.has_padded_copy ? embedded::templates_ascend_copy_padded_asc
@@ -122,10 +127,11 @@ class Emitter {
 
   Lines most_rows() const {
     Lines conditions;
-    for (const OperandSpec& spec : program_.operands) {
-      if (spec.layout == Layout::column || (spec.is_output && !is_wide(spec))) {
-        conditions.push_back(
-            fmt::format("{}_inner == {}", name_of(spec.operand), spec.is_output ? spec.width : 0));
+    for (size_t operand = 0; operand < program_.operands.size(); ++operand) {
+      const OperandType& type = program_.operands[operand];
+      if (type.is_shared() || (type.is_output && !type.is_wide())) {
+        conditions.push_back(fmt::format("{}_inner == {}", program_.operand_name(operand),
+                                         type.is_output ? type.width : 0));
       }
     }
     if (tiling_.rows == 1 || conditions.empty()) {
@@ -144,9 +150,10 @@ class Emitter {
       lines.push_back(
           fmt::format("pipe.InitBuffer({}, {}, {});", queue.name, queue.buffers, queue.bytes));
     }
-    for (const OperandSpec& spec : writers_) {
-      lines.push_back(fmt::format("BlockWriter<{}> {}_writer(pipe);", type_name(spec.dtype),
-                                  name_of(spec.operand)));
+    for (const size_t operand : writers_) {
+      lines.push_back(fmt::format("BlockWriter<{}> {}_writer(pipe);",
+                                  type_name(program_.operands[operand].dtype),
+                                  program_.operand_name(operand)));
     }
 
     const std::vector<Storage>& storages = tiling_.scratch.buffers;
@@ -176,9 +183,6 @@ class Emitter {
       lines.push_back(fmt::format("constexpr uint32_t kChunk = {};", tiling_.chunk));
       lines.emplace_back("constexpr uint32_t kChunks = (kWidth + kChunk - 1) / kChunk;");
     }
-    if (program_.group != 0) {
-      lines.push_back(fmt::format("constexpr uint32_t kGroup = {};", program_.group));
-    }
     return lines;
   }
 
@@ -206,9 +210,9 @@ class Emitter {
   // A sum, because each operand must see each step, and || would skip some.
   std::string count_of_moved_weights() const {
     Lines terms;
-    for (const OperandSpec& spec : program_.operands) {
-      if (spec.layout == Layout::column) {
-        terms.push_back(fmt::format("{}.moved(step)", name_of(spec.operand)));
+    for (size_t operand = 0; operand < program_.operands.size(); ++operand) {
+      if (program_.operands[operand].is_shared()) {
+        terms.push_back(fmt::format("{}.moved(step)", program_.operand_name(operand)));
       }
     }
     return join(terms, " + ");
@@ -222,7 +226,10 @@ class Emitter {
   Lines pass(const Section& section, std::string_view extent) const {
     Lines lines{fmt::format("const Extent part{{{}}};", extent)};
     if (std::ranges::count(section.calls, "max_groups", &Call::callee) > 0) {
-      lines.emplace_back("const Extent groups{1, part.rows * part.width / kGroup};");
+      for (const int64_t group : program_.groups()) {
+        lines.push_back(
+            fmt::format("const Extent groups{0}{{1, part.rows * part.width / {0}}};", group));
+      }
     }
     append(lines, calls(section));
     return lines;
@@ -262,7 +269,7 @@ class Emitter {
   const ir::Program& program_;
   const Chip& chip_;
   const Tiling& tiling_;
-  std::vector<OperandSpec> writers_;
+  std::vector<size_t> writers_;
 };
 
 }  // namespace

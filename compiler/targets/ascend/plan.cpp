@@ -24,18 +24,36 @@ bool has_columns(Shape shape) {
   return shape == Shape::column || shape == Shape::element;
 }
 
-// The variable of generated code that holds the extent of values of this shape.
-std::string extent_of(Shape shape) {
-  if (has_columns(shape)) {
+// How many of a value there are.
+struct Count {
+  Shape shape;
+  int64_t group = 0;
+};
+
+constexpr Count kElements{.shape = Shape::element};
+
+Count count_of(const Node& node) {
+  return {.shape = node.shape, .group = node.group};
+}
+
+// The variable of generated code that holds their extent.
+std::string extent_of(Count count) {
+  if (has_columns(count.shape)) {
     return "part";
   }
-  return shape == Shape::group ? "groups" : "rows";
+  return count.shape == Shape::group ? fmt::format("groups{}", count.group) : "rows";
+}
+
+// The last arguments of a primitive that works on groups.
+std::string groups_of(const Node& node) {
+  return fmt::format("{}, {}.width", node.group, extent_of(count_of(node)));
 }
 
 std::string_view functor_of(Kind kind) {
   static const std::map<Kind, std::string_view> kFunctors{
-      {Kind::add, "Plus"}, {Kind::sum, "Plus"},   {Kind::sub, "Minus"},     {Kind::mul, "Times"},
-      {Kind::div, "Over"}, {Kind::max, "Larger"}, {Kind::max_abs, "Larger"}};
+      {Kind::add, "Plus"},   {Kind::sum, "Plus"},      {Kind::sub, "Minus"},
+      {Kind::mul, "Times"},  {Kind::div, "Over"},      {Kind::quick_div, "Over"},
+      {Kind::max, "Larger"}, {Kind::max_abs, "Larger"}};
   return kFunctors.at(kind);
 }
 
@@ -131,8 +149,8 @@ class Planner {
   }
 
   Temporary compute(const Node& node) {
-    const Shape shape = node.shape;
-    const auto arg = [&](size_t index) { return operand(node.args[index], shape); };
+    const Count count = count_of(node);
+    const auto arg = [&](size_t index) { return operand(node.args[index], count); };
     switch (node.kind) {
       case Kind::load:
         return load(node);
@@ -140,30 +158,33 @@ class Planner {
       case Kind::sub:
       case Kind::mul:
       case Kind::div:
+      case Kind::quick_div:
       case Kind::max:
         return binary(node);
       case Kind::mul_add: {
-        const Temporary product = combine(Kind::mul, shape, {arg(0), arg(1)});
-        return combine(Kind::add, shape, {product, arg(2)});
+        const Temporary product = combine(Kind::mul, count, {arg(0), arg(1)});
+        return combine(Kind::add, count, {product, arg(2)});
       }
       case Kind::abs:
-        return unary("magnitude", shape, arg(0));
+        return unary("magnitude", count, arg(0));
       case Kind::exp:
-        return unary("exponential", shape, arg(0));
+        return unary("exponential", count, arg(0));
       case Kind::sqrt:
-        return square_root(shape, arg(0));
+        return square_root(count, arg(0));
       case Kind::round:
-        return emit(storage_of(shape),
+        return emit(storage_of(count),
                     {.callee = fmt::format("round_to<{}>", type_name(node.dtype)),
                      .inputs = {arg(0)},
-                     .work = temporary(storage_of(shape)),
-                     .rest = extent_of(shape)});
+                     .work = temporary(storage_of(count)),
+                     .rest = extent_of(count)});
       case Kind::max_abs:
         return emit(Storage::values,
                     {.callee = "max_groups",
-                     .inputs = {unary("magnitude", Shape::element, held_[node.args[0]])},
+                     .inputs = {unary("magnitude", kElements, held_[node.args[0]])},
                      .work = temporary(Storage::blocks),
-                     .rest = "kGroup, groups.width"});
+                     .rest = groups_of(node)});
+      case Kind::keep_first:
+        return keep_first(arg(0), node.columns);
       default:
         fail(NORMJIT_UNSUPPORTED, "the Ascend target has no {}", ir::name_of(node.kind));
     }
@@ -172,7 +193,7 @@ class Planner {
   Temporary binary(const Node& node) {
     static const std::map<Kind, std::string_view> kWithScalar{
         {Kind::add, "add_scalar"}, {Kind::mul, "scale"}, {Kind::max, "at_least"}};
-    const Shape shape = node.shape;
+    const Count count = count_of(node);
     Value a = node.args[0];
     Value b = node.args[1];
     if (const auto form = kWithScalar.find(node.kind); form != kWithScalar.end()) {
@@ -180,29 +201,38 @@ class Planner {
         std::swap(a, b);  // All three commute.
       }
       if (is_immediate(b)) {
-        return unary(form->second, shape, operand(a, shape), immediate(b));
+        return unary(form->second, count, operand(a, count), immediate(b));
       }
     }
-    return combine(node.kind, shape, {operand(a, shape), operand(b, shape)});
+    return combine(node.kind, count, {operand(a, count), operand(b, count)});
+  }
+
+  Temporary keep_first(Temporary a, int64_t columns) {
+    const Temporary kept = emit(Storage::tile, {.callee = "fill", .rest = "0.0f, part"});
+    const std::string_view column = residence_ == Residence::whole ? "0" : "column";
+    plan_.sections.back().calls.push_back({.callee = "add_first",
+                                           .inputs = {kept, a},
+                                           .rest = fmt::format("{}, {}, part", columns, column)});
+    return kept;
   }
 
   // Sqrt is unspecified at zero, which eps = 0 allows. So a zero gets the root of 1, times 0.
-  Temporary square_root(Shape shape, Temporary a) {
-    Temporary nonzero = unary("scale", shape, a, literal(0x1p100));
-    nonzero = unary("scale", shape, nonzero, literal(0x1p100));
-    nonzero = unary("at_most", shape, nonzero, literal(1));
+  Temporary square_root(Count count, Temporary a) {
+    Temporary nonzero = unary("scale", count, a, literal(0x1p100));
+    nonzero = unary("scale", count, nonzero, literal(0x1p100));
+    nonzero = unary("at_most", count, nonzero, literal(1));
     const Temporary positive =
-        combine(Kind::sub, shape, {a, unary("add_scalar", shape, nonzero, literal(-1))});
-    return combine(Kind::mul, shape, {unary("square_root", shape, positive), nonzero});
+        combine(Kind::sub, count, {a, unary("add_scalar", count, nonzero, literal(-1))});
+    return combine(Kind::mul, count, {unary("square_root", count, positive), nonzero});
   }
 
   // Neither chip casts float to int8. Adding 1.5 * 2^23 rounds to an integer instead.
   Temporary to_int8_range(Temporary a) {
     constexpr double kShift = 0x1.8p23;
-    a = unary("at_least", Shape::element, a, literal(-128));
-    a = unary("at_most", Shape::element, a, literal(127));
-    a = unary("add_scalar", Shape::element, a, literal(kShift));
-    return unary("add_scalar", Shape::element, a, literal(-kShift));
+    a = unary("at_least", kElements, a, literal(-128));
+    a = unary("at_most", kElements, a, literal(127));
+    a = unary("add_scalar", kElements, a, literal(kShift));
+    return unary("add_scalar", kElements, a, literal(-kShift));
   }
 
   void reduce(Value value) {
@@ -210,9 +240,9 @@ class Planner {
     Call call{.callee = "sum_rows", .inputs = {held_[node.args[0]]}, .rest = "part"};
     if (node.kind == Kind::max_abs) {
       call.callee = "max_rows";
-      call.inputs = {unary("magnitude", Shape::element, call.inputs[0])};
+      call.inputs = {unary("magnitude", kElements, call.inputs[0])};
     } else if (node.args.size() == 2) {
-      call.inputs = {combine(Kind::mul, Shape::element, {call.inputs[0], held_[node.args[1]]})};
+      call.inputs = {combine(Kind::mul, kElements, {call.inputs[0], held_[node.args[1]]})};
     }
     call.work = temporary(node.kind == Kind::max_abs ? Storage::blocks : Storage::partials);
     held_[value] = emit(Storage::values, std::move(call));
@@ -234,44 +264,44 @@ class Planner {
 
   void store(const Node& node) {
     Call call{.callee = "store",
-              .inputs = {operand(node.args[0], node.shape)},
+              .inputs = {operand(node.args[0], count_of(node))},
               .rest = fmt::format("{}, {}, {}", place_of(node),
                                   has_columns(node.shape) ? "outputs" : "value_outputs",
-                                  extent_of(node.shape))};
+                                  extent_of(count_of(node)))};
     if (node.dtype == DType::i8) {
       call.callee = "store_int8";
       call.inputs = {to_int8_range(call.inputs[0])};
       call.work = temporary(Storage::tile);
     } else if (!has_columns(node.shape) && !chip_.has_padded_copy) {
-      call.callee = fmt::format("{}_writer.write", name_of(node.operand));
+      call.callee = fmt::format("{}_writer.write", program_.operand_name(node.operand));
       call.work = temporary(Storage::values);
-      call.rest = fmt::format("{}, {}.width", place_of(node), extent_of(node.shape));
+      call.rest = fmt::format("{}, {}.width", place_of(node), extent_of(count_of(node)));
     }
     plan_.sections.back().calls.push_back(std::move(call));
   }
 
   std::string place_of(const Node& node) const {
-    std::string_view column = "0";
+    std::string column = "0";
     if (residence_ != Residence::whole && node.shape != Shape::row) {
-      column = node.shape == Shape::group ? "column / kGroup" : "column";
+      column = node.shape == Shape::group ? fmt::format("column / {}", node.group) : "column";
     }
-    return fmt::format("{}.at(step, {})", name_of(node.operand), column);
+    return fmt::format("{}.at(step, {})", program_.operand_name(node.operand), column);
   }
 
-  // A value in a form that an operation of this shape can take.
-  Temporary operand(Value value, Shape shape) {
+  // A value in a form that an operation of this count can take.
+  Temporary operand(Value value, Count count) {
     if (is_immediate(value)) {
-      return emit(storage_of(shape),
-                  {.callee = "fill", .rest = immediate(value) + ", " + extent_of(shape)});
+      return emit(storage_of(count),
+                  {.callee = "fill", .rest = immediate(value) + ", " + extent_of(count)});
     }
-    if (has_columns(shape) && ir::is_uniform(program_[value])) {
+    if (has_columns(count.shape) && ir::is_uniform(program_[value])) {
       return spread(value);
     }
-    if (has_columns(shape) && program_[value].shape == Shape::group) {
+    if (has_columns(count.shape) && program_[value].shape == Shape::group) {
       return emit(Storage::tile, {.callee = "spread_groups",
                                   .inputs = {held_[value]},
                                   .work = temporary(Storage::blocks),
-                                  .rest = "kGroup, groups.width"});
+                                  .rest = groups_of(program_[value])});
     }
     return held_[value];
   }
@@ -298,29 +328,29 @@ class Planner {
     if (!std::isfinite(node.constant)) {
       fail(NORMJIT_UNSUPPORTED, "a constant of the op is too large for Ascend's f32 arithmetic");
     }
-    return node.kind == Kind::epsilon ? "eps" : literal(node.constant);
+    return node.kind == Kind::epsilon ? eps_name(node.part) : literal(node.constant);
   }
 
-  Temporary unary(std::string_view callee, Shape shape, Temporary a,
+  Temporary unary(std::string_view callee, Count count, Temporary a,
                   const std::string& scalar = "") {
-    return emit(storage_of(shape),
+    return emit(storage_of(count),
                 {.callee = std::string(callee),
                  .inputs = {a},
-                 .rest = (scalar.empty() ? "" : scalar + ", ") + extent_of(shape)});
+                 .rest = (scalar.empty() ? "" : scalar + ", ") + extent_of(count)});
   }
 
-  Temporary combine(Kind kind, Shape shape, std::vector<Temporary> inputs) {
-    return emit(storage_of(shape), {.callee = generic("combine", kind),
+  Temporary combine(Kind kind, Count count, std::vector<Temporary> inputs) {
+    return emit(storage_of(count), {.callee = generic("combine", kind),
                                     .inputs = std::move(inputs),
-                                    .rest = extent_of(shape)});
+                                    .rest = extent_of(count)});
   }
 
   static std::string generic(std::string_view callee, Kind kind) {
     return fmt::format("{}<{}>", callee, functor_of(kind));
   }
 
-  static Storage storage_of(Shape shape) {
-    return has_columns(shape) ? Storage::tile : Storage::values;
+  static Storage storage_of(Count count) {
+    return has_columns(count.shape) ? Storage::tile : Storage::values;
   }
 
   Temporary temporary(Storage storage) {
@@ -349,6 +379,10 @@ class Planner {
 
 Plan make_plan(const ir::Program& program, const Chip& chip, Residence residence) {
   return Planner(program, chip, residence).plan();
+}
+
+std::string eps_name(int index) {
+  return fmt::format("eps{}", index);
 }
 
 std::string_view type_name(DType dtype) {

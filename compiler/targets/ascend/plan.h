@@ -56,6 +56,9 @@ struct Plan {
 // The program has no `moments` nodes.
 Plan make_plan(const ir::Program& program, const Chip& chip, Residence residence);
 
+// What generated code calls one of the kernel's eps arguments.
+std::string eps_name(int index);
+
 // The name of a type in Ascend C.
 std::string_view type_name(DType dtype);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <iterator>
 #include <utility>
 
 #include "runtime/core/cann.h"
@@ -22,8 +21,8 @@ constexpr int64_t kMinStagedChunk = 512;
 // The fewest columns that are whole blocks in each operand's type.
 int64_t pitch_unit(const ir::Program& program) {
   int64_t unit = kBlockFloats;
-  for (const OperandSpec& spec : program.operands) {
-    if (is_wide(spec)) {
+  for (const OperandType& spec : program.operands) {
+    if (spec.is_wide()) {
       unit = std::max(unit, kBlockBytes / size_of(spec.dtype));
     }
   }
@@ -31,7 +30,8 @@ int64_t pitch_unit(const ir::Program& program) {
 }
 
 int64_t values_in_step(const ir::Program& program, const Tiling& tiling) {
-  return tiling.rows * (program.group == 0 ? 1 : tiling.chunk / program.group);
+  const std::vector<int64_t> groups = program.groups();
+  return tiling.rows * (groups.empty() ? 1 : tiling.chunk / groups.front());
 }
 
 int64_t partial_floats(const Tiling& tiling) {
@@ -44,9 +44,9 @@ int64_t partial_floats(const Tiling& tiling) {
 }
 
 // The bytes that one copy of an operand brings or takes.
-int64_t copy_bytes(const OperandSpec& spec, const ir::Program& program, const Tiling& tiling) {
+int64_t copy_bytes(const OperandType& spec, const ir::Program& program, const Tiling& tiling) {
   const int64_t rows = spec.layout == Layout::element ? tiling.rows : 1;
-  const int64_t elements = is_wide(spec) ? rows * tiling.pitch : values_in_step(program, tiling);
+  const int64_t elements = spec.is_wide() ? rows * tiling.pitch : values_in_step(program, tiling);
   return round_up(elements * size_of(spec.dtype), kBlockBytes);
 }
 
@@ -85,9 +85,9 @@ std::vector<Queue> queues_of(const ir::Program& program, const Chip& chip, const
   Queue inputs{"InputQueue", "inputs", 0, 0};
   Queue outputs{"OutputQueue", "outputs", 0, 0};
   Queue value_outputs{"OutputQueue", "value_outputs", 0, 0};
-  for (const OperandSpec& spec : program.operands) {
+  for (const OperandType& spec : program.operands) {
     const int64_t bytes = copy_bytes(spec, program, tiling);
-    if (is_wide(spec)) {
+    if (spec.is_wide()) {
       Queue& queue = spec.is_output ? outputs : inputs;
       const bool each_step =
           spec.layout == Layout::element || tiling.residence == Residence::streamed;
@@ -103,11 +103,14 @@ std::vector<Queue> queues_of(const ir::Program& program, const Chip& chip, const
   return queues;
 }
 
-std::vector<OperandSpec> block_written_outputs(const ir::Program& program, const Chip& chip) {
-  std::vector<OperandSpec> outputs;
-  std::ranges::copy_if(program.operands, std::back_inserter(outputs), [&](const OperandSpec& spec) {
-    return spec.is_output && !is_wide(spec) && !chip.has_padded_copy;
-  });
+std::vector<size_t> block_written_outputs(const ir::Program& program, const Chip& chip) {
+  std::vector<size_t> outputs;
+  for (size_t operand = 0; operand < program.operands.size(); ++operand) {
+    const OperandType& type = program.operands[operand];
+    if (type.is_output && !type.is_wide() && !chip.has_padded_copy) {
+      outputs.push_back(operand);
+    }
+  }
   return outputs;
 }
 
@@ -137,8 +140,9 @@ Tiling choose_tiling(const ir::Program& program, const Chip& chip, int64_t budge
       static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(program.width - 1)));
   for (const Residence residence : {Residence::staged, Residence::streamed}) {
     Tiling tiling = untiled(program, chip, residence);
-    const int64_t narrowest =
-        residence == Residence::staged ? kMinStagedChunk : std::max(kRepeatFloats, program.group);
+    const int64_t narrowest = residence == Residence::staged
+                                  ? kMinStagedChunk
+                                  : std::max(kRepeatFloats, program.largest_group());
     for (tiling.chunk = std::min(widest, kMaxChunk); tiling.chunk >= narrowest; tiling.chunk /= 2) {
       tiling.pitch = tiling.chunk;
       least_bytes = std::min(least_bytes, bytes_of(program, chip, tiling));

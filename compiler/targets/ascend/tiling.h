@@ -38,7 +38,7 @@ TileLayout layout_of(Storage storage, const ir::Program& program, const Tiling& 
 std::vector<Queue> queues_of(const ir::Program& program, const Chip& chip, const Tiling& tiling);
 
 // The outputs that are smaller than a block, on a chip that cannot copy such.
-std::vector<OperandSpec> block_written_outputs(const ir::Program& program, const Chip& chip);
+std::vector<size_t> block_written_outputs(const ir::Program& program, const Chip& chip);
 
 // All that the kernel takes of the Unified Buffer.
 int64_t bytes_of(const ir::Program& program, const Chip& chip, const Tiling& tiling);

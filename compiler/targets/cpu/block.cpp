@@ -40,10 +40,8 @@ Block::Block(Emission& emission, const Row& row, const ir::Sweep& sweep, const V
                       .offset = offset,
                       .count = std::min(lanes, columns - offset)});
   }
-  for (const OperandSpec& spec : emission.program.operands) {
-    if (!spec.is_output) {
-      prefetch(spec.operand);
-    }
+  for (size_t operand = 0; !emission.program.operands[operand].is_output; ++operand) {
+    prefetch(operand);
   }
 }
 
@@ -57,12 +55,17 @@ Val Block::narrow_value(ir::Value value, size_t step) {
   if (is_uniform(node)) {
     return row_.uniforms.at(value);
   }
-  // A block that has group values is exactly one group.
-  const std::pair key(value, node.shape == ir::Shape::group ? 0 : step);
+  // A group's value belongs to its first step.
+  const std::pair key(value, step - (step % steps_in_group(node)));
   if (!known_.contains(key)) {
-    known_.emplace(key, evaluate(value, step));
+    known_.emplace(key, evaluate(value, key.second));
   }
   return known_.at(key);
+}
+
+// A block that has groups is exactly the largest of them.
+size_t Block::steps_in_group(const ir::Node& node) const {
+  return static_cast<size_t>(std::max<int64_t>(node.group / emission_.schedule.step_lanes, 1));
 }
 
 Val Block::evaluate(ir::Value value, size_t step) {
@@ -80,13 +83,16 @@ Val Block::evaluate(ir::Value value, size_t step) {
                                 node.part);
   }
   if (node.kind == ir::Kind::max_abs) {
-    Val largest = magnitude_bits(writer, this->value(node.args[0], 0));
-    for (size_t other = 1; other < steps_.size(); ++other) {
+    Val largest = magnitude_bits(writer, this->value(node.args[0], step));
+    for (size_t other = step + 1; other < step + steps_in_group(node); ++other) {
       const Val next = magnitude_bits(writer, this->value(node.args[0], other));
       largest = writer.apply("arith.maxsi", {largest, next});
     }
     return writer.cast("arith.bitcast", fold_lanes(writer, "arith.maxsi", largest),
                        emission_.expressions.type(1));
+  }
+  if (node.kind == ir::Kind::keep_first) {
+    return emission_.steps.keep_first(this->value(node.args[0], step), steps_[step], node.columns);
   }
   Vals args;
   for (const ir::Value arg : node.args) {
@@ -133,7 +139,7 @@ void Block::write_effects() {
   }
   for (const ir::Value effect : sweep_.effects) {
     if (const ir::Node& node = program[effect]; node.shape == ir::Shape::group) {
-      store_single(emission_, group_pointer(node), narrow_value(node.args[0], 0), node.dtype);
+      store_groups(node);
     }
   }
   for (const auto& [effect, vectors] : encoded) {
@@ -194,19 +200,24 @@ void Block::add_to_column_sum(ir::Value column_sum, size_t step) {
   emission_.store_scratch(sums, steps_[step], total);
 }
 
-Val Block::group_pointer(const ir::Node& store) {
+void Block::store_groups(const ir::Node& store) {
   mlir_text::Writer& writer = emission_.writer;
-  const Val group = writer.apply(
-      "arith.divui", {steps_.front().block_column, writer.index(emission_.program.group)});
-  return writer.advance(row_.pointers.at(store.operand), group, size_of(store.dtype));
+  const int64_t size = size_of(store.dtype);
+  const Val first =
+      writer.apply("arith.divui", {steps_.front().block_column, writer.index(store.group)});
+  const Val pointer = writer.advance(row_.pointers.at(store.operand), first, size);
+  for (size_t step = 0; step < steps_.size(); step += steps_in_group(store)) {
+    store_single(emission_, writer.advance(pointer, steps_[step].offset / store.group * size),
+                 narrow_value(store.args[0], step), store.dtype);
+  }
 }
 
-void Block::prefetch(Operand operand) {
+void Block::prefetch(size_t operand) {
   if (!row_.upcoming.contains(operand)) {
     return;
   }
   mlir_text::Writer& writer = emission_.writer;
-  const int64_t size = size_of(emission_.program.spec_of(operand).dtype);
+  const int64_t size = size_of(emission_.program.operands[operand].dtype);
   const Row::Upcoming& upcoming = row_.upcoming.at(operand);
   const Val start = address_of(writer, upcoming.row, steps_.front(), size);
   for (int64_t offset = 0; offset < columns_ * size; offset += kCacheLineBytes) {

@@ -28,14 +28,15 @@ class Block {
   void write_effects();
 
  private:
-  void prefetch(Operand operand);
+  void prefetch(size_t operand);
   Val narrow_value(ir::Value value, size_t step);
   Val evaluate(ir::Value value, size_t step);
   void add_to_column_sum(ir::Value column_sum, size_t step);
   Val packed(ir::Value round, size_t step);
   Val encode_for(const ir::Node& store, size_t step);
   void store(const ir::Node& node, const Vals& encoded);
-  Val group_pointer(const ir::Node& store);
+  void store_groups(const ir::Node& store);
+  size_t steps_in_group(const ir::Node& node) const;
 
   Emission& emission_;
   const Row& row_;

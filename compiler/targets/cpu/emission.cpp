@@ -57,9 +57,8 @@ Val Emission::load_argument(size_t offset, const mlir_text::Type& type) {
                      std::gcd(static_cast<int64_t>(offset), 8));
 }
 
-Val Emission::load_buffer_field(Operand operand, size_t offset, const mlir_text::Type& type) {
-  const size_t buffer = program.slot_of(operand) * sizeof(KernelArguments::Buffer);
-  return load_argument(offsetof(KernelArguments, operands) + buffer + offset, type);
+Val Emission::load_buffer_field(size_t operand, size_t offset, const mlir_text::Type& type) {
+  return load_argument(offset_of_operand(operand) + offset, type);
 }
 
 }  // namespace nj::cpu

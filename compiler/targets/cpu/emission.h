@@ -36,7 +36,7 @@ class Emission {
   // Loads the field at `offset` of the KernelArguments in %arguments.
   Val load_argument(size_t offset, const mlir_text::Type& type);
   // The same for the field at `offset` of an operand's buffer.
-  Val load_buffer_field(Operand operand, size_t offset, const mlir_text::Type& type);
+  Val load_buffer_field(size_t operand, size_t offset, const mlir_text::Type& type);
 
   const ir::Program& program;
   const Processor& processor;
@@ -53,10 +53,10 @@ struct Row {
     int64_t bytes_ahead;
   };
 
-  std::map<Operand, Val> pointers;       // To column 0 of each operand.
-  std::map<Operand, Upcoming> upcoming;  // For the operands to prefetch.
+  std::map<size_t, Val> pointers;       // To column 0 of each operand.
+  std::map<size_t, Upcoming> upcoming;  // For the operands to prefetch.
   // From KernelArguments::stream_alignments, for the outputs that this code can stream.
-  std::map<Operand, Val> stream_alignments;
+  std::map<size_t, Val> stream_alignments;
   // The scratch row of each staged value and of each column sum.
   std::map<ir::Value, Val> scratch;
   std::map<ir::Value, Val> uniforms;  // The scalar and row values that are known so far.

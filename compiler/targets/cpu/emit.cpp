@@ -14,7 +14,7 @@ namespace {
 // Arithmetic passes on the payload of a NaN that it is given, so bf16 data gives only NaNs that fit
 // bf16. Row values of other types are cleaned as they are loaded.
 bool has_only_bf16_data(const ir::Program& program) {
-  return std::ranges::all_of(program.operands, [](const OperandSpec& spec) {
+  return std::ranges::all_of(program.operands, [](const OperandType& spec) {
     return spec.is_output || spec.layout == Layout::row || spec.dtype == DType::bf16;
   });
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstddef>
 #include <limits>
 
 #include "compiler/targets/cpu/block.h"
@@ -242,7 +241,7 @@ void RowValues::keep_moment(ir::Value moments, Kind kind, const Val& position, c
 
 Val RowValues::evaluate(const ir::Node& node, const Uniforms& known) {
   if (node.kind == Kind::epsilon) {
-    const Val eps = emission_.load_argument(offsetof(KernelArguments, eps), {"f64", 1});
+    const Val eps = emission_.load_argument(offset_of_eps(node.part), {"f64", 1});
     return emission_.expressions.convert(eps, program_.arithmetic);
   }
   Vals args;

@@ -23,17 +23,18 @@ RowsWriter::RowsWriter(Emission& emission, ColumnSums& column_sums)
 
 void RowsWriter::write_setup() {
   using Fields = KernelArguments::Buffer;
-  for (const OperandSpec& spec : program_.operands) {
-    writer_.comment(name_of(spec.operand));
-    const auto field = [&](size_t offset, const char* type) {
-      return emission_.load_buffer_field(spec.operand, offset, {type});
+  for (size_t operand = 0; operand < program_.operands.size(); ++operand) {
+    const OperandType& type = program_.operands[operand];
+    writer_.comment(program_.operand_name(operand));
+    const auto field = [&](size_t offset, const char* element) {
+      return emission_.load_buffer_field(operand, offset, {element});
     };
-    buffers_[spec.operand] = {.data = field(offsetof(Fields, data), "!llvm.ptr"),
-                              .outer_stride = field(offsetof(Fields, outer_stride), "i64"),
-                              .inner_stride = field(offsetof(Fields, inner_stride), "i64")};
-    if (schedule_.can_stream && spec.is_output && spec.layout == Layout::element) {
-      stream_alignments_[spec.operand] = emission_.load_argument(
-          offsetof(KernelArguments, stream_alignments) + program_.slot_of(spec.operand), {"i8"});
+    buffers_[operand] = {.data = field(offsetof(Fields, data), "!llvm.ptr"),
+                         .outer_stride = field(offsetof(Fields, outer_stride), "i64"),
+                         .inner_stride = field(offsetof(Fields, inner_stride), "i64")};
+    if (schedule_.can_stream && type.is_output && type.layout == Layout::element) {
+      stream_alignments_[operand] =
+          emission_.load_argument(offsetof(KernelArguments, stream_alignments) + operand, {"i8"});
     }
   }
   writer_.comment("Scalars, and stack space for what is kept between sweeps.");
@@ -180,28 +181,28 @@ Row RowsWriter::open_row(const Val& batch, const Val& position, size_t index, So
 void RowsWriter::choose_prefetches(Row& row, size_t index) {
   const bool fetches_batch =
       schedule_.batch_rows > 1 && !schedule_.pipelined && !sweeps_.back().effects.empty();
-  for (const OperandSpec& spec : program_.operands) {
-    if (spec.layout != Layout::element) {
+  for (size_t operand = 0; operand < program_.operands.size(); ++operand) {
+    if (program_.operands[operand].layout != Layout::element) {
       continue;
     }
-    const Val& pointer = row.pointers.at(spec.operand);
+    const Val& pointer = row.pointers.at(operand);
     if (fetches_batch && index + 1 == sweeps_.size()) {
-      const Val& stride = buffers_.at(spec.operand).inner_stride;
-      row.upcoming[spec.operand] = {.row = writer_.advance(pointer, stride, schedule_.batch_rows),
-                                    .bytes_ahead = 0};
-    } else if (!fetches_batch && index == first_sweep_to_touch(spec)) {
-      row.upcoming[spec.operand] = {.row = pointer, .bytes_ahead = schedule_.prefetch_bytes};
+      const Val& stride = buffers_.at(operand).inner_stride;
+      row.upcoming[operand] = {.row = writer_.advance(pointer, stride, schedule_.batch_rows),
+                               .bytes_ahead = 0};
+    } else if (!fetches_batch && index == first_sweep_to_touch(operand)) {
+      row.upcoming[operand] = {.row = pointer, .bytes_ahead = schedule_.prefetch_bytes};
     }
   }
 }
 
-size_t RowsWriter::first_sweep_to_touch(const OperandSpec& spec) const {
-  if (spec.is_output) {
+size_t RowsWriter::first_sweep_to_touch(size_t operand) const {
+  if (program_.operands[operand].is_output) {
     return sweeps_.size() - 1;
   }
   const auto loads_it = [&](const ir::Sweep& sweep) {
     return std::ranges::any_of(sweep.body, [&](ir::Value value) {
-      return program_[value].kind == ir::Kind::load && program_[value].operand == spec.operand;
+      return program_[value].kind == ir::Kind::load && program_[value].operand == operand;
     });
   };
   return static_cast<size_t>(std::ranges::find_if(sweeps_, loads_it) - sweeps_.begin());

@@ -41,7 +41,7 @@ class RowsWriter {
   Row row_at(const Val& batch, const Val& position);
   Row open_row(const Val& batch, const Val& position, size_t index, Source source);
   void choose_prefetches(Row& row, size_t index);
-  size_t first_sweep_to_touch(const OperandSpec& spec) const;
+  size_t first_sweep_to_touch(size_t operand) const;
 
   Emission& emission_;
   mlir_text::Writer& writer_;
@@ -51,11 +51,11 @@ class RowsWriter {
   std::vector<ir::Sweep> sweeps_;
   RowValues row_values_;
 
-  std::map<Operand, Buffer> buffers_;
+  std::map<size_t, Buffer> buffers_;
   Val is_large_;
-  std::map<Operand, Val> stream_alignments_;
-  std::map<Operand, Val> first_rows_;  // Of the %count.
-  std::map<ir::Value, Val> staging_;   // A batch's space for each staged value.
+  std::map<size_t, Val> stream_alignments_;
+  std::map<size_t, Val> first_rows_;  // Of the %count.
+  std::map<ir::Value, Val> staging_;  // A batch's space for each staged value.
 };
 
 }  // namespace nj::cpu

@@ -33,40 +33,42 @@ constexpr int64_t kPrefetchBytes = 3072;
 
 int64_t input_row_bytes(const ir::Program& program) {
   int64_t bytes = 0;
-  for (const OperandSpec& spec : program.operands) {
+  for (const OperandType& spec : program.operands) {
     bytes += spec.layout == Layout::element && !spec.is_output ? spec.row_bytes() : 0;
   }
   return bytes;
 }
 
 bool is_all_bf16(const ir::Program& program) {
-  return std::ranges::all_of(program.operands, [](const OperandSpec& spec) {
-    const bool spans_row = spec.layout == Layout::element || spec.layout == Layout::column;
-    return !spans_row || spec.dtype == DType::bf16 || is_quantized(spec.dtype) ||
+  return std::ranges::all_of(program.operands, [](const OperandType& spec) {
+    return !spec.is_wide() || spec.dtype == DType::bf16 || is_quantized(spec.dtype) ||
            spec.is_column_sum();
   });
 }
 
-// Roughly, the vector instructions that it takes to compute a value from the inputs.
-int cost_of(const ir::Program& program, ir::Value value) {
-  const ir::Node& node = program[value];
-  if (is_uniform(node) || node.kind == ir::Kind::load) {
-    return 0;
+// Roughly, the vector instructions that it takes to compute each value from the inputs.
+std::vector<double> costs_of(const ir::Program& program) {
+  std::vector<double> costs(program.size());
+  for (ir::Value value = 0; value < program.size(); ++value) {
+    const ir::Node& node = program[value];
+    if (is_uniform(node) || node.kind == ir::Kind::load) {
+      continue;
+    }
+    costs[value] = node.kind == ir::Kind::round || node.kind == ir::Kind::exp ? kMinStagedCost : 1;
+    for (const ir::Value arg : node.args) {
+      costs[value] += costs[arg];
+    }
   }
-  int cost = node.kind == ir::Kind::round || node.kind == ir::Kind::exp ? kMinStagedCost : 1;
-  for (const ir::Value arg : node.args) {
-    cost += cost_of(program, arg);
-  }
-  return cost;
+  return costs;
 }
 
 // The costliest crossing values, as many as fit.
 std::vector<ir::Value> choose_staged(const ir::Program& program, const Schedule& schedule,
                                      int min_cost) {
+  const std::vector<double> costs = costs_of(program);
   std::vector<ir::Value> values = ir::crossing_values(program);
-  std::erase_if(values, [&](ir::Value value) { return cost_of(program, value) < min_cost; });
-  std::ranges::sort(values, {},
-                    [&](ir::Value value) { return std::pair(-cost_of(program, value), value); });
+  std::erase_if(values, [&](ir::Value value) { return costs[value] < min_cost; });
+  std::ranges::sort(values, {}, [&](ir::Value value) { return std::pair(-costs[value], value); });
   int64_t bytes = 0;
   const auto first_too_many = std::ranges::find_if(values, [&](ir::Value value) {
     bytes += schedule.batch_rows * staged_row_bytes(program, schedule, value);
@@ -103,7 +105,7 @@ Schedule choose_schedule(const ir::Program& program, const Processor& processor,
                          const Settings& overrides) {
   Schedule schedule;
   schedule.step_lanes = 2 * processor.vector_bytes / size_of(program.arithmetic);
-  schedule.block_columns = program.group > 0 ? program.group : 2 * schedule.step_lanes;
+  schedule.block_columns = std::max(program.largest_group(), 2 * schedule.step_lanes);
   schedule.paired = program.arithmetic == DType::f32 && is_all_bf16(program);
 
   const auto batch_rows = static_cast<int64_t>(std::bit_floor<uint64_t>(
@@ -114,7 +116,7 @@ Schedule choose_schedule(const ir::Program& program, const Processor& processor,
                        !sweeps.back().effects.empty();
   schedule.prefetch_bytes =
       setting_in_range(overrides, "prefetch", kPrefetchBytes, 0, int64_t{1} << 20);
-  const bool has_stores = std::ranges::any_of(program.operands, [](const OperandSpec& spec) {
+  const bool has_stores = std::ranges::any_of(program.operands, [](const OperandType& spec) {
     return spec.is_output && spec.layout == Layout::element;
   });
   schedule.can_stream = setting_in_range(overrides, "stream", 1, 0, 1) == 1 && has_stores &&

@@ -7,15 +7,8 @@
 #include "runtime/core/cpu_abi.h"
 
 namespace nj::cpu {
-namespace {
 
 using mlir_text::Type;
-
-int64_t parts_of(DType dtype) {
-  return is_complex(dtype) ? 2 : 1;
-}
-
-}  // namespace
 
 // With the constant last, LLVM folds all of it into each instruction, and steps share a register.
 Val address_of(mlir_text::Writer& writer, const Val& row, const Step& step, int64_t size) {
@@ -70,6 +63,18 @@ Val StepAccess::mask(const Val& value, const Step& step) {
     return column_of(lane) < step.count ? lane : lanes + lane;
   };
   return writer_.shuffle(value, writer_.constant(value.type, 0), lanes_from(lanes, source_of));
+}
+
+Val StepAccess::keep_first(const Val& value, const Step& step, int64_t columns) {
+  const int64_t lanes = schedule_.step_lanes;
+  const Val left =
+      writer_.apply("arith.subi", {writer_.index(columns - step.offset), step.block_column});
+  const Val limit =
+      writer_.cast("llvm.bitcast", writer_.cast("arith.trunci", left, {"i32"}), {"i32", 1});
+  const Val own =
+      writer_.integers(lanes_from(lanes, [&](int64_t lane) { return column_of(lane); }));
+  return writer_.select(writer_.compare("slt", own, writer_.splat(limit, lanes)), value,
+                        writer_.constant(value.type, 0));
 }
 
 Val StepAccess::unpack_bf16_pairs(const Val& stored) {

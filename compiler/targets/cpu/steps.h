@@ -48,6 +48,8 @@ class StepAccess {
 
   // The value, with zeros in the lanes that are outside the row.
   Val mask(const Val& value, const Step& step);
+  // The same, past the row's first `columns`.
+  Val keep_first(const Val& value, const Step& step, int64_t columns);
 
  private:
   int64_t column_of(int64_t lane) const;

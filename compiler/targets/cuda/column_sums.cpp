@@ -24,6 +24,16 @@ int64_t partial_elements(const ir::Program& program) {
   return partial_bytes(program) / size_of(program.arithmetic);
 }
 
+// Where the partial sums of this block's outer index start.
+Term segment_workspace(Writer& writer) {
+  Term workspace = writer.argument(Argument::workspace);
+  if (!writer.program().sums_one_axis()) {
+    return workspace;
+  }
+  const Term earlier_workers = writer.segment_index() * writer.argument(Argument::workers);
+  return workspace + (earlier_workers * partial_elements(writer.program()));
+}
+
 // A block takes a few neighbouring columns, and deals the workers out to `slices` threads for each.
 class FinishKernel {
  public:
@@ -60,8 +70,7 @@ class FinishKernel {
     const Term column =
         writer_.let("column", first_column_ + writer_.to_offset(thread_ % columns_));
     const Term is_in_row = writer_.let("is_in_row", column < program_.width);
-    const Term partials =
-        writer_.let("partials", writer_.argument(Argument::workspace) + (column + start));
+    const Term partials = writer_.let("partials", segment_workspace(writer_) + (column + start));
     const Term workers = writer_.argument(Argument::workers);
     RunningSum total(writer_, "total", false);
     writer_.loop(
@@ -80,7 +89,7 @@ class FinishKernel {
   }
 
   // Now neighbouring threads take the slices of one column, for the sake of shuffles.
-  void add_table(const Term& table, Operand operand) {
+  void add_table(const Term& table, size_t operand) {
     const int64_t lanes = std::min(slices_, kWarpThreads);
     const Term lane = writer_.let("lane", thread_ % lanes);
     const Term place = writer_.let("place", thread_ / lanes);
@@ -93,7 +102,15 @@ class FinishKernel {
     const Term total = writer_.let("total", writer_.fold_lanes(Fold::sum, add_up(terms), lanes));
     const Term column = writer_.let("column", first_column_ + writer_.to_offset(place));
     writer_.when(both(both(is_needed, lane < 1), column < program_.width),
-                 [&] { writer_.store_one(writer_.field(operand, Field::data) + column, total); });
+                 [&] { writer_.store_one(output_row(operand) + column, total); });
+  }
+
+  Term output_row(size_t operand) {
+    Term data = writer_.field(operand, Field::data);
+    if (!program_.sums_one_axis()) {
+      return data;
+    }
+    return data + (writer_.segment_index() * writer_.field(operand, Field::outer_stride));
   }
 
   static Term add_up(const std::vector<Term>& terms) {
@@ -124,10 +141,11 @@ ColumnSums::ColumnSums(Writer& writer, const Schedule& schedule, Round round)
       schedule_(schedule),
       round_(std::move(round)),
       sums_(writer.program().all(ir::Kind::column_sum)) {
-  partials_ = writer.let("partials", writer.argument(Argument::workspace) +
-                                         (round_.worker * partial_elements(writer.program())));
+  partials_ = writer.let(
+      "partials", segment_workspace(writer) + (round_.worker * partial_elements(writer.program())));
   for (const ir::Value sum : sums_) {
-    const std::string name = std::string(name_of(writer.program()[sum].operand)) + "_total";
+    const std::string name =
+        writer.program().operand_name(writer.program()[sum].operand) + "_total";
     for (int64_t step = 0; schedule.sums_in_registers && step < schedule.steps; ++step) {
       variables_[sum].push_back(
           writer.variable(name, writer.spread(writer.real(0), schedule.chunk)));

@@ -1,4 +1,6 @@
-// Sums over all rows. Each worker adds up its own rows, and a second kernel adds up the workers.
+// Sums over rows. Each worker adds up its own rows, and a second kernel adds up the workers. Sums
+// that keep the outer axis do the same for each outer index, along the second dimension of the
+// grid.
 //
 // A worker adds a round of rows in plain arithmetic, and then adds that round to a compensated sum
 // in the workspace. So the loop over rows stays lean, and the error does not grow with their

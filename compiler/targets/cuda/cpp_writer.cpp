@@ -47,6 +47,7 @@ Operator operator_of(Kind kind) {
     case Kind::mul:
       return {"*", 1};
     case Kind::div:
+    case Kind::quick_div:
       return {"/", 1};
     case Kind::max:
       return {"larger", 0};
@@ -85,9 +86,10 @@ class CppWriter final : public Writer {
 
   std::string finish() override {
     Json::Array operands;
-    for (const OperandSpec& spec : program().operands) {
+    for (size_t operand = 0; operand < program().operands.size(); ++operand) {
       operands.emplace_back(
-          Json::Object{{"name", name_of(spec.operand)}, {"type", name_of(real_type(spec.dtype))}});
+          Json::Object{{"name", program().operand_name(operand)},
+                       {"type", name_of(real_type(program().operands[operand].dtype))}});
     }
     Json values = Json::Object{{"schedule", describe(schedule_)},
                                {"width", program().width},
@@ -95,6 +97,8 @@ class CppWriter final : public Writer {
                                {"real", name_of(program().arithmetic)},
                                {"is_double", program().arithmetic == DType::f64},
                                {"operands", std::move(operands)},
+                               {"has_more_eps", program().eps_count() > 1},
+                               {"quantized_floats", quantized_floats(program())},
                                {"kernels", join(kernels_, "\n")}};
     // A section of the template is named after the type or the node that needs it.
     for (const ir::Node& node : program().nodes) {
@@ -102,9 +106,6 @@ class CppWriter final : public Writer {
       values.set(name_of(node.dtype), true);
       if (is_complex(node.dtype)) {
         values.set("complex", true);
-      }
-      if (node.dtype == DType::f8e4m3 || node.dtype == DType::f8e5m2) {
-        values.set("f8", node.dtype == DType::f8e4m3 ? "e4m3" : "e5m2");
       }
     }
     values.set("has_pair_conversion", schedule_.capability >= 80);
@@ -168,22 +169,25 @@ class CppWriter final : public Writer {
   Term argument(Argument argument) override {
     const std::string text =
         fmt::format("args.{}", kArgumentNames.at(static_cast<size_t>(argument)));
-    if (argument == Argument::eps) {
-      return term(Type::real, fmt::format("real({})", text));
-    }
     return term(argument == Argument::workspace ? Type::global : Type::offset, text,
                 program().arithmetic);
   }
 
-  Term field(Operand operand, Field field) override {
-    return term(
-        field == Field::data ? Type::global : Type::offset,
-        fmt::format("args.{}.{}", name_of(operand), kFieldNames.at(static_cast<size_t>(field))),
-        real_type(program().spec_of(operand).dtype));
+  Term epsilon(int index) override {
+    return term(Type::real,
+                index == 0 ? "real(args.eps)" : fmt::format("real(args.more_eps[{}])", index - 1));
+  }
+
+  Term field(size_t operand, Field field) override {
+    return term(field == Field::data ? Type::global : Type::offset,
+                fmt::format("args.{}.{}", program().operand_name(operand),
+                            kFieldNames.at(static_cast<size_t>(field))),
+                real_type(program().operands[operand].dtype));
   }
 
   Term thread_index() override { return term(Type::index, "thread_index()"); }
   Term block_index() override { return term(Type::offset, "block_index()"); }
+  Term segment_index() override { return term(Type::offset, "segment_index()"); }
 
   Term integer(int64_t value, Type type) override {
     Term constant = term(type, fmt::format("{}{}", value, type == Type::offset ? "LL" : ""));
@@ -230,7 +234,11 @@ class CppWriter final : public Writer {
   }
 
   Term quick_divide(const Term& a, const Term& b) override {
-    return call("quick_divide", a, {a, b});
+    return call("quick_divide", b, spread_alike({a, b}));
+  }
+
+  Term keep_first(const Term& reals, const Term& count) override {
+    return call("keep_first", reals, {reals, count});
   }
 
   Term unless_nan(const Term& value, const Term& fallback) override {

@@ -125,7 +125,7 @@ Settings write_kernels(Writer& writer, const Schedule& schedule) {
   rules.emplace(kBlockRows, schedule.block_rows);
   rules.emplace(kPartialBytes, partial_bytes(program));
   rules.emplace(kSharedBytes, write_rows_kernel(writer, schedule, true));
-  if (std::ranges::any_of(program.operands, [&](const OperandSpec& spec) {
+  if (std::ranges::any_of(program.operands, [&](const OperandType& spec) {
         return can_be_unaligned(spec, schedule.chunk);
       })) {
     write_rows_kernel(writer, schedule, false);

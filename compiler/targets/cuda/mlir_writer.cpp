@@ -2,8 +2,10 @@
 // vector of one lane, and a variable is a stack slot that LLVM turns back into a value.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
+#include <numeric>
 #include <utility>
 
 #include "compiler/targets/cuda/transfer.h"
@@ -79,9 +81,9 @@ class MlirWriter final : public Writer {
       : Writer(program),
         schedule_(schedule),
         expressions_(out_, program.arithmetic, {.native_bf16 = schedule.capability >= 80}),
-        arguments_type_(fmt::format("!llvm.array<{} x i64>",
-                                    kHeaderWords + (kBufferWords * std::ssize(program.operands)))) {
-  }
+        arguments_type_(
+            fmt::format("!llvm.array<{} x i64>",
+                        word_after_operands() + (program.eps_count() > 1 ? kBufferWords : 0))) {}
 
   std::string finish() override {
     return render(embedded::templates_cuda_kernel_mlir,
@@ -89,7 +91,8 @@ class MlirWriter final : public Writer {
                                {"schedule", describe(schedule_)},
                                {"is_double", program().arithmetic == DType::f64},
                                {"real", expressions_.type(1).text()},
-                               {"f8", f8_format_.empty() ? Json(false) : Json(f8_format_)},
+                               {"quantized_floats",
+                                converts_f8() ? quantized_floats(program()) : Json::Array()},
                                {"primitives", expressions_.primitives()},
                                {"arguments", arguments_type_},
                                {"kernels", kernels_}});
@@ -143,25 +146,31 @@ class MlirWriter final : public Writer {
 
   Term argument(Argument argument) override {
     const Val bits = word(static_cast<int64_t>(argument));
-    if (argument == Argument::eps) {
-      const Val eps =
-          out_.define({"f64", 1}, fmt::format("llvm.bitcast {} : i64 to vector<1xf64>", bits.name));
-      return term(Type::real, expressions_.convert(eps, program().arithmetic));
-    }
     return argument == Argument::workspace ? global(bits, program().arithmetic)
                                            : term(Type::offset, bits);
   }
 
-  Term field(Operand operand, Field field) override {
-    const auto slot = static_cast<int64_t>(program().slot_of(operand));
-    const Val bits = word(kHeaderWords + (slot * kBufferWords) + static_cast<int64_t>(field));
-    return field == Field::data ? global(bits, real_type(program().spec_of(operand).dtype))
+  Term epsilon(int index) override {
+    const Val bits =
+        word(index == 0 ? static_cast<int64_t>(Argument::eps) : word_after_operands() + index - 1);
+    const Val eps = out_.cast("llvm.bitcast", bits, {"f64", 1});
+    return term(Type::real, expressions_.convert(eps, program().arithmetic));
+  }
+
+  Term field(size_t operand, Field field) override {
+    const Val bits = word(kHeaderWords + (static_cast<int64_t>(operand) * kBufferWords) +
+                          static_cast<int64_t>(field));
+    return field == Field::data ? global(bits, real_type(program().operands[operand].dtype))
                                 : term(Type::offset, bits);
   }
 
   Term thread_index() override { return term(Type::index, {.name = "%thread", .type = {}}); }
   Term block_index() override {
     return to_offset(term(Type::index, {.name = "%block", .type = {}}));
+  }
+
+  Term segment_index() override {
+    return to_offset(term(Type::index, out_.define({"i32"}, "nvvm.read.ptx.sreg.ctaid.y : i32")));
   }
 
   Term integer(int64_t value, Type type) override {
@@ -211,11 +220,10 @@ class MlirWriter final : public Writer {
     if (node.kind == Kind::round) {
       return like(args[0], val(widen(narrow(args[0], node.dtype))));
     }
+    const Term widest = *std::ranges::max_element(args, {}, &Term::type);
     mlir_text::Vals vals;
-    Term widest = args[0];
     for (const Term& arg : args) {
-      vals.push_back(val(arg));
-      widest = arg.type == Type::reals ? arg : widest;
+      vals.push_back(out_.splat(val(arg), widest.count));
     }
     // Reductions need a NaN on either side to win.
     return like(widest, node.kind == Kind::max ? out_.apply("arith.maximumf", vals)
@@ -223,10 +231,19 @@ class MlirWriter final : public Writer {
   }
 
   Term quick_divide(const Term& a, const Term& b) override {
-    return like(a, in_pieces(0, a.count, 1, [&](int64_t first) {
-                  return out_.call("quick_divide", {val(lane(a, first)), val(lane(b, first))},
-                                   {"f32", 1});
+    const Term dividends = spread(a, b.count);
+    return like(b, in_pieces(0, b.count, 1, [&](int64_t first) {
+                  return out_.call("quick_divide",
+                                   {val(lane(dividends, first)), val(lane(b, first))}, {"f32", 1});
                 }));
+  }
+
+  Term keep_first(const Term& reals, const Term& count) override {
+    std::vector<int64_t> places(static_cast<size_t>(reals.count));
+    std::iota(places.begin(), places.end(), 0);
+    const Val limit = out_.splat(out_.cast("llvm.bitcast", val(count), {"i32", 1}), reals.count);
+    return like(reals, out_.select(out_.compare("slt", out_.integers(places), limit), val(reals),
+                                   out_.constant(type_of(reals), 0)));
   }
 
   Term unless_nan(const Term& value, const Term& fallback) override {
@@ -329,6 +346,13 @@ class MlirWriter final : public Writer {
  private:
   static Kind kind_of(Fold fold) { return fold == Fold::sum ? Kind::add : Kind::max; }
 
+  int64_t word_after_operands() const {
+    return kHeaderWords + (kBufferWords * std::ssize(program().operands));
+  }
+
+  // sm_89 has the instruction too, but only from a later version of PTX than it otherwise needs.
+  bool converts_f8() const { return schedule_.capability >= 90; }
+
   mlir_text::Type type_of(const Term& term) const {
     switch (term.type) {
       case Type::flag:
@@ -397,14 +421,13 @@ class MlirWriter final : public Writer {
   }
 
   Val encode(const Val& values, DType dtype) {
-    // sm_89 has the instruction too, but only from a later version of PTX than it otherwise needs.
-    if (!is_quantized(dtype) || dtype == DType::i8 || schedule_.capability < 90 ||
-        values.type.element != "f32" || values.type.lanes == 1) {
+    if (!is_quantized_float(dtype) || !converts_f8() || values.type.element != "f32" ||
+        values.type.lanes == 1) {
       return expressions_.encode(values, dtype);
     }
-    f8_format_ = dtype == DType::f8e4m3 ? "e4m3" : "e5m2";
     return in_pieces(0, values.type.lanes, 2, [&](int64_t first) {
-      return out_.call("encode_f8_pair", {out_.slice(values, first, 2)}, {"i16", 1});
+      return out_.call(fmt::format("encode_{}_pair", name_of(dtype)),
+                       {out_.slice(values, first, 2)}, {"i16", 1});
     });
   }
 
@@ -421,7 +444,6 @@ class MlirWriter final : public Writer {
   mlir_text::Writer out_;
   mlir_text::Expressions expressions_;
   std::string arguments_type_;
-  std::string f8_format_;
   Json::Array kernels_;
   std::string variables_;
   int variable_count_ = 0;

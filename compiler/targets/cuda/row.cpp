@@ -12,11 +12,6 @@ namespace {
 using ir::Kind;
 using ir::Value;
 
-// Reals in one element.
-int64_t parts_of(DType dtype) {
-  return is_complex(dtype) ? 2 : 1;
-}
-
 struct RowIndex {
   Term outer;
   Term inner;
@@ -25,6 +20,9 @@ struct RowIndex {
 // The product with the reciprocal is the quotient, or one less.
 RowIndex split_row(const Term& row) {
   Writer& writer = *row.writer;
+  if (writer.program().sums_one_axis()) {
+    return {.outer = writer.segment_index(), .inner = row};
+  }
   const Term count = writer.argument(Argument::inner);
   const Term guess = writer.let(
       "guess",
@@ -34,12 +32,13 @@ RowIndex split_row(const Term& row) {
   return {.outer = outer, .inner = writer.let("inner", row - (outer * count))};
 }
 
-Term row_pointer(const OperandSpec& spec, const RowIndex& row) {
+Term row_pointer(size_t operand, const RowIndex& row) {
   Writer& writer = *row.outer.writer;
-  const Term offset = (row.outer * writer.field(spec.operand, Field::outer_stride)) +
-                      (row.inner * writer.field(spec.operand, Field::inner_stride));
-  return writer.let(name_of(spec.operand),
-                    writer.field(spec.operand, Field::data) + (offset * parts_of(spec.dtype)));
+  const Term offset = (row.outer * writer.field(operand, Field::outer_stride)) +
+                      (row.inner * writer.field(operand, Field::inner_stride));
+  const int64_t parts = parts_of(writer.program().operands[operand].dtype);
+  return writer.let(writer.program().operand_name(operand),
+                    writer.field(operand, Field::data) + (offset * parts));
 }
 
 // With a divisor that many elements share, one true division serves them all: a correction by the
@@ -59,7 +58,7 @@ struct Step {
   int64_t number;  // Meaningless inside a loop.
   Place place;
   Term is_wanted;  // It is in a row that exists.
-  std::map<Operand, Term> loaded = {};
+  std::map<size_t, Term> loaded = {};
   std::map<Value, Term> values = {};
 };
 
@@ -75,9 +74,9 @@ class RowWriter {
 
   void write(const Term& row) {
     const RowIndex index = split_row(row);
-    for (const OperandSpec& spec : program_.operands) {
-      if (!spec.is_column_sum()) {
-        pointers_[spec.operand] = row_pointer(spec, index);
+    for (size_t operand = 0; operand < program_.operands.size(); ++operand) {
+      if (!program_.operands[operand].is_column_sum()) {
+        pointers_[operand] = row_pointer(operand, index);
       }
     }
     if (!schedule_.is_persistent()) {
@@ -181,14 +180,16 @@ class RowWriter {
     }
   }
 
-  Access access_of(const OperandSpec& spec) const {
-    return {.count = schedule_.chunk * parts_of(spec.dtype),
-            .bytes = kernel_.is_aligned ? access_bytes(spec, schedule_.chunk)
-                                        : size_of(real_type(spec.dtype))};
+  // Both are for the operand of a load or a store.
+  Access access_of(const ir::Node& node) const {
+    return {.count = schedule_.chunk * parts_of(node.dtype),
+            .bytes = kernel_.is_aligned
+                         ? access_bytes(program_.operands[node.operand], schedule_.chunk)
+                         : size_of(real_type(node.dtype))};
   }
 
-  Term chunk_pointer(const OperandSpec& spec, const Step& step) const {
-    return pointers_.at(spec.operand) + (step.place.column * parts_of(spec.dtype));
+  Term chunk_pointer(const ir::Node& node, const Step& step) const {
+    return pointers_.at(node.operand) + (step.place.column * parts_of(node.dtype));
   }
 
   // An output may be an input too, so no compiler could move these above an earlier step's stores.
@@ -197,10 +198,9 @@ class RowWriter {
       const ir::Node& node = program_[value];
       for (Step& step : batch) {
         if (node.kind == Kind::load && !step.loaded.contains(node.operand)) {
-          const OperandSpec& spec = program_.spec_of(node.operand);
           step.loaded[node.operand] =
-              writer_.let(fmt::format("{}_bits", name_of(node.operand)),
-                          writer_.load(chunk_pointer(spec, step), access_of(spec), step.is_wanted));
+              writer_.let(program_.operand_name(node.operand) + "_bits",
+                          writer_.load(chunk_pointer(node, step), access_of(node), step.is_wanted));
         }
       }
     }
@@ -263,36 +263,38 @@ class RowWriter {
     }
     const std::vector<Term> args = args_of(node, &step);
     if (node.kind == Kind::max_abs) {
-      return writer_.fold_lanes(
-          Fold::max, writer_.fold(Fold::max, writer_.arithmetic(Kind::abs, args)), group_threads());
+      return writer_.fold_lanes(Fold::max,
+                                writer_.fold(Fold::max, writer_.arithmetic(Kind::abs, args)),
+                                group_threads(node));
     }
-    if (node.kind == Kind::div && args[0].type == Type::reals) {
-      if (args[1].type == Type::real) {
-        return divide_by_shared(args[0], args[1]);
-      }
-      // Rounding each quotient correctly would make a gated norm wait for arithmetic, not memory.
-      if (program_.arithmetic == DType::f32) {
-        return writer_.quick_divide(args[0], args[1]);
-      }
+    if (node.kind == Kind::keep_first) {
+      return writer_.keep_first(args[0], writer_.index(node.columns) - step.place.column);
+    }
+    if (node.kind == Kind::div && args[0].type == Type::reals && args[1].type == Type::real) {
+      return divide_by_shared(args[0], args[1]);
+    }
+    // Rounding each quotient correctly would make a gated norm wait for arithmetic, not memory.
+    if (node.kind == Kind::quick_div && args[1].type == Type::reals &&
+        program_.arithmetic == DType::f32) {
+      return writer_.quick_divide(args[0], args[1]);
     }
     return writer_.compute(node, args);
   }
 
-  int64_t group_threads() const { return program_.group / schedule_.chunk; }
+  int64_t group_threads(const ir::Node& node) const { return node.group / schedule_.chunk; }
 
   void write_effect(Value value, const Step& step) {
     const ir::Node& node = program_[value];
-    const OperandSpec& spec = program_.spec_of(node.operand);
     const std::vector<Term> args = args_of(node, &step);
     if (node.kind == Kind::column_sum) {
       column_sums_->add(value, step.number, step.place.column, args[0]);
     } else if (node.shape == ir::Shape::group) {
-      writer_.when(kernel_.position.lane % group_threads() < 1, [&] {
-        writer_.store_one(pointers_[node.operand] + (step.place.column / program_.group), args[0]);
+      writer_.when(kernel_.position.lane % group_threads(node) < 1, [&] {
+        writer_.store_one(pointers_[node.operand] + (step.place.column / node.group), args[0]);
       });
     } else {
       const Term reals = args.size() == 2 ? writer_.interleave(args[0], args[1]) : args[0];
-      writer_.store(chunk_pointer(spec, step), access_of(spec), reals);
+      writer_.store(chunk_pointer(node, step), access_of(node), reals);
     }
   }
 
@@ -321,7 +323,7 @@ class RowWriter {
       case Kind::constant:
         return writer_.real(node.constant);
       case Kind::epsilon:
-        return writer_.argument(Argument::eps);
+        return writer_.epsilon(node.part);
       case Kind::load:
         return writer_.load_one(pointers_.at(node.operand), is_active_);
       case Kind::mean_high:
@@ -341,7 +343,7 @@ class RowWriter {
   const ir::Program& program_;
   Term is_active_;
   ColumnSums* column_sums_;
-  std::map<Operand, Term> pointers_;
+  std::map<size_t, Term> pointers_;
   std::map<Value, Term> stages_;
   std::map<Value, Term> uniforms_;
   std::map<Value, std::vector<Term>> reduced_;
@@ -369,11 +371,12 @@ void write_row(KernelState& kernel, const Term& row, const Term& is_active,
 
 void prefetch_row(const KernelState& kernel, const Term& row) {
   const RowIndex index = split_row(row);
-  for (const OperandSpec& spec : kernel.writer.program().operands) {
-    if (spec.is_output || spec.layout != Layout::element) {
+  const std::vector<OperandType>& operands = kernel.writer.program().operands;
+  for (size_t operand = 0; !operands[operand].is_output; ++operand) {
+    if (operands[operand].layout != Layout::element) {
       continue;
     }
-    const Term pointer = row_pointer(spec, index);
+    const Term pointer = row_pointer(operand, index);
     for (int64_t step = 0; step < kernel.schedule.steps; ++step) {
       const Place place = place_of_step(kernel, step);
       kernel.writer.when(place.is_in_row, [&] { kernel.writer.prefetch(pointer + place.column); });

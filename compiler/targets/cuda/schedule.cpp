@@ -26,13 +26,17 @@ constexpr int64_t kRowRegisters = 32;
 constexpr int64_t kBatchRegisters = 32;
 constexpr int64_t kEarlyLoadRegisters = 48;
 constexpr int64_t kRegisterBytes = 4;
-// What backward needs beside its column sums, as ptxas reports it.
+// What a kernel with column sums needs beside them, as ptxas reports it for LayerNorm's backward.
+// That includes the row, of which it keeps three values for each column.
 constexpr int64_t kBackwardRegisters = 92;
+constexpr int64_t kBackwardRowRegisters = 48;
+constexpr int64_t kBackwardValues = 3;
 constexpr int64_t kMultiprocessorRegisters = 65536;
 constexpr int64_t kMaxThreadRegisters = 255;
 
-// The most shared memory that warps use to combine their reductions.
-constexpr int64_t kExchangeBytes = int64_t{3} << 10;
+// A block that takes more than this share of the registers has no room for a second beside it.
+constexpr double kNearlyAllRegisters = 0.875;
+
 constexpr int64_t kMaxWorkspaceBytes = int64_t{64} << 20;
 
 int64_t power_of_two_above(int64_t value) {
@@ -42,8 +46,8 @@ int64_t power_of_two_above(int64_t value) {
 // Enough elements for the widest access to every per-element operand but a quantized one, and for a
 // quantization group to fit in one warp.
 int64_t choose_chunk(const ir::Program& program) {
-  int64_t chunk = std::max<int64_t>(1, program.group / kWarpThreads);
-  for (const OperandSpec& spec : program.operands) {
+  int64_t chunk = std::max<int64_t>(1, program.largest_group() / kWarpThreads);
+  for (const OperandType& spec : program.operands) {
     if (spec.layout == Layout::element && !is_quantized(spec.dtype)) {
       chunk = std::max(chunk, kWidestAccess / size_of(spec.dtype));
     }
@@ -57,6 +61,18 @@ int64_t staged_bytes(const ir::Program& program, const std::vector<ir::Value>& v
     bytes += round_up(program.width * size_of(staged_dtype(program, value)), kWidestAccess);
   }
   return bytes;
+}
+
+// The most shared memory that warps use to combine their reductions: four reals each for moments
+// and one for any other, in two turns. Stored tuning results count on 3 KB being set aside.
+int64_t exchange_bytes(const ir::Program& program) {
+  int64_t reals = 0;
+  for (const ir::Node& node : program.nodes) {
+    reals += is_row_reduction(node) ? 1 : 0;
+    reals += node.kind == ir::Kind::moments ? 3 : 0;
+  }
+  const int64_t warps = kMaxBlockThreads / kWarpThreads;
+  return std::max<int64_t>(3 << 10, 2 * warps * reals * size_of(program.arithmetic));
 }
 
 // Either what crosses the sweeps or the inputs that it is made from, whichever is smaller.
@@ -106,17 +122,25 @@ class Planner {
   // The registers that one step's loads fill.
   int64_t load_registers() const {
     int64_t registers = 0;
-    for (const OperandSpec& spec : program_.operands) {
+    for (const OperandType& spec : program_.operands) {
       registers += spec.is_output || spec.layout == Layout::row ? 0 : chunk_registers(spec.dtype);
     }
     return registers;
   }
 
-  // The most steps whose values fit in registers. Two or more values a column count as two.
+  // The values that each column keeps in registers. A sweep that turns one into another holds both.
+  int64_t live_values() const {
+    const int64_t crossing = std::ssize(ir::crossing_values(program_));
+    return std::max({ir::most_live_values(program_), std::min<int64_t>(crossing, 2), int64_t{1}});
+  }
+
+  // The most steps whose values fit in registers.
   int64_t register_steps() const {
-    const int64_t values = column_sums_ > 0 || ir::crossing_values(program_).size() > 1 ? 2 : 1;
-    return std::clamp<int64_t>(kRowRegisters / (values * chunk_registers(program_.arithmetic)), 1,
-                               kMaxUnrolledSteps);
+    const int64_t each = chunk_registers(program_.arithmetic);
+    const int64_t steps =
+        column_sums_ > 0 ? kBackwardRowRegisters / (std::max(live_values(), kBackwardValues) * each)
+                         : kRowRegisters / (live_values() * each);
+    return std::clamp<int64_t>(steps, 1, kMaxUnrolledSteps);
   }
 
   // Of a thread that keeps its column sums in registers.
@@ -128,7 +152,7 @@ class Planner {
   // kBackwardRegisters covers two per-element inputs. ptxas loads a further one early for every
   // step, and in the unaligned kernel holds it both unpacked and packed.
   int64_t further_input_registers() const {
-    const int64_t inputs = std::ranges::count_if(program_.operands, [](const OperandSpec& spec) {
+    const int64_t inputs = std::ranges::count_if(program_.operands, [](const OperandType& spec) {
       return !spec.is_output && spec.layout == Layout::element;
     });
     return std::max<int64_t>(0, inputs - 2) * chunk_registers(program_.arithmetic) * 3 / 2;
@@ -164,7 +188,7 @@ class Planner {
   }
 
   void choose_threads() {
-    const int64_t group_threads = std::max<int64_t>(1, program_.group / schedule_.chunk);
+    const int64_t group_threads = std::max<int64_t>(1, program_.largest_group() / schedule_.chunk);
     const int64_t threads =
         setting_in_range(overrides_, "threads", std::max(usual_threads(), group_threads),
                          group_threads, kMaxBlockThreads);
@@ -184,7 +208,8 @@ class Planner {
 
   void choose_staging() {
     const int64_t limit = gpu_.shared_kib << 10;
-    const int64_t bytes = (schedule_.block_rows * staged_bytes(program_, staged_)) + kExchangeBytes;
+    const int64_t bytes =
+        (schedule_.block_rows * staged_bytes(program_, staged_)) + exchange_bytes(program_);
     Staging usual = bytes <= limit && !staged_.empty() ? Staging::shared : Staging::none;
     if (schedule_.steps <= register_steps()) {
       usual = Staging::registers;
@@ -233,8 +258,9 @@ class Planner {
                  schedule_.sums_in_registers ? backward_registers(schedule_.row_threads) : 0);
     schedule_.resident_blocks =
         std::max<int64_t>(1, kMultiprocessorRegisters / (registers * threads));
-    schedule_.fills_register_file = registers > kMultiprocessorRegisters / kWideBlockThreads &&
-                                    8 * registers * threads > 7 * kMultiprocessorRegisters;
+    schedule_.fills_register_file =
+        registers > kMultiprocessorRegisters / kWideBlockThreads &&
+        static_cast<double>(registers * threads) > kNearlyAllRegisters * kMultiprocessorRegisters;
     const int64_t affordable = std::max<int64_t>(1, kMaxWorkspaceBytes / partial_bytes(program_));
     const int64_t usual = gpu_.multiprocessors * schedule_.resident_blocks * schedule_.block_rows;
     schedule_.max_workers =

@@ -1,5 +1,9 @@
 #include "compiler/targets/cuda/writer.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 #include "runtime/core/cuda_abi.h"
 #include "runtime/core/numeric.h"
 
@@ -92,6 +96,24 @@ Term both(const Term& a, const Term& b) {
 
 Term masked(const Term& flag, const Term& value) {
   return flag.known == 1 ? value : flag.writer->select(flag, value, flag.writer->real(0));
+}
+
+Json::Array quantized_floats(const ir::Program& program) {
+  Json::Array formats;
+  for (const OperandType& type : program.operands) {
+    const Format& format = format_of(type.dtype);
+    const int exponent_bits = format.bits - 1 - format.mantissa_bits;
+    const Json entry =
+        Json::Object{{"name", format.name},
+                     {"ptx_name", fmt::format("e{}m{}", exponent_bits, format.mantissa_bits)},
+                     {"mantissa_bits", format.mantissa_bits},
+                     {"exponent_bias", format.exponent_bias},
+                     {"largest", format.largest}};
+    if (is_quantized_float(type.dtype) && std::ranges::count(formats, entry) == 0) {
+      formats.push_back(entry);
+    }
+  }
+  return formats;
 }
 
 void follow_predecessor(Writer& writer, int capability) {

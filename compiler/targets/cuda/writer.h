@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "compiler/ir/program.h"
+#include "runtime/core/json.h"
 
 namespace nj::cuda {
 
@@ -91,10 +92,13 @@ class Writer {
   virtual Term read(const Term& variable) = 0;
   virtual void assign(const Term& variable, const Term& value) = 0;
 
-  virtual Term argument(Argument argument) = 0;          // eps is a real.
-  virtual Term field(Operand operand, Field field) = 0;  // A complex one points at its parts.
+  virtual Term argument(Argument argument) = 0;  // Any but eps.
+  virtual Term epsilon(int index) = 0;
+  virtual Term field(size_t operand, Field field) = 0;  // A complex one points at its parts.
   virtual Term thread_index() = 0;
   virtual Term block_index() = 0;  // An offset.
+  // The grid's second index, an offset: the outer index of sums that keep that axis.
+  virtual Term segment_index() = 0;
 
   virtual Term integer(int64_t value, Type type) = 0;
   // Both have one type, or the first is a pointer to advance. Only indices are divided.
@@ -108,6 +112,8 @@ class Writer {
   virtual Term compute(const ir::Node& node, const std::vector<Term>& args) = 0;
   // Of f32 reals, within two units of the last place.
   virtual Term quick_divide(const Term& a, const Term& b) = 0;
+  // The first `count` of the reals, which is an index that may be negative, and then zeros.
+  virtual Term keep_first(const Term& reals, const Term& count) = 0;
   virtual Term unless_nan(const Term& value, const Term& fallback) = 0;
   // Over one thread's reals, in order.
   virtual Term fold(Fold fold, const Term& reals) = 0;
@@ -157,6 +163,9 @@ Term operator<(const Term& a, int64_t b);
 Term both(const Term& a, const Term& b);
 // `value` if the flag is set, and otherwise a real zero.
 Term masked(const Term& flag, const Term& value);
+
+// The formats of the program's quantized floats, each once, as the templates take them.
+Json::Array quantized_floats(const ir::Program& program);
 
 // Must come before a kernel's first access to global memory.
 void follow_predecessor(Writer& writer, int capability);

@@ -22,21 +22,10 @@ using ir::Kind;
 constexpr int kF32MantissaBits = 23;
 constexpr int kF32Bias = 127;
 
-struct SmallFloat {
-  int mantissa_bits;
-  int bias;
-  float ceiling;  // Larger values become this one, which for f16 encodes as infinity.
-};
-
-SmallFloat small_float(DType dtype) {
-  if (dtype == DType::f16) {
-    return {.mantissa_bits = 10, .bias = 15, .ceiling = 65536};
-  }
-  const auto largest = static_cast<float>(largest_quantized(dtype));
-  if (dtype == DType::f8e4m3) {
-    return {.mantissa_bits = 3, .bias = 7, .ceiling = largest};
-  }
-  return {.mantissa_bits = 2, .bias = 15, .ceiling = largest};
+// Larger values become this one. Past f16's largest, that encodes as infinity.
+float ceiling_of(DType dtype) {
+  const double largest = format_of(dtype).largest;
+  return static_cast<float>(is_quantized(dtype) ? largest : std::exp2(std::ilogb(largest) + 1));
 }
 
 std::string_view integer_like(std::string_view float_element) {
@@ -89,6 +78,7 @@ Val Expressions::evaluate(const ir::Node& node, Vals args) {
     case Kind::mul:
       return writer_.apply("arith.mulf", args);
     case Kind::div:
+    case Kind::quick_div:
       return writer_.apply("arith.divf", args);
     case Kind::mul_add:
       return mul_add(args[0], args[1], args[2]);
@@ -214,15 +204,15 @@ Val Expressions::exp(const Val& value) {
 }
 
 Val Expressions::encode_small_float(const Val& value, DType dtype) {
-  const SmallFloat format = small_float(dtype);
-  const int smallest_exponent = kF32Bias + 1 - format.bias;
+  const Format& format = format_of(dtype);
+  const int smallest_exponent = kF32Bias + 1 - format.exponent_bias;
   const int dropped_bits = kF32MantissaBits - format.mantissa_bits;
   const Json values = Json::Object{
-      {"ceiling", std::bit_cast<int32_t>(format.ceiling)},
+      {"ceiling", std::bit_cast<int32_t>(ceiling_of(dtype))},
       {"smallest_normal", smallest_exponent << kF32MantissaBits},
       {"dropped_bits", dropped_bits},
       {"offset", (dropped_bits << kF32MantissaBits) - (smallest_exponent << format.mantissa_bits)},
-      {"sign_shift", 32 - (8 * size_of(dtype))}};
+      {"sign_shift", 32 - format.bits}};
   return call(fmt::format("encode_{}", name_of(dtype)),
               embedded::templates_mlir_encode_small_float_mlir, value, "i32", values);
 }

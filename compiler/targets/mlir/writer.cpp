@@ -17,6 +17,15 @@ std::vector<int64_t> lane_range(int64_t first, int64_t count) {
   return lanes;
 }
 
+std::string list_of(const std::vector<int64_t>& numbers) {
+  std::vector<std::string> items;
+  items.reserve(numbers.size());
+  for (const int64_t number : numbers) {
+    items.push_back(std::to_string(number));
+  }
+  return join(items);
+}
+
 }  // namespace
 
 std::string Type::text() const {
@@ -87,6 +96,11 @@ Val Writer::constant(const Type& type, double value) {
                                   float_literal(value, type.element), type.text(), value));
 }
 
+Val Writer::integers(const std::vector<int64_t>& lanes) {
+  const Type type{"i32", std::ssize(lanes)};
+  return define(type, fmt::format("arith.constant dense<[{}]> : {}", list_of(lanes), type.text()));
+}
+
 Val Writer::apply(std::string_view operation, const Vals& operands) {
   const Type& type = operands.front().type;
   return define(type, fmt::format("{} {} : {}", operation, names_of(operands), type.text()));
@@ -117,13 +131,8 @@ Val Writer::select(const Val& condition, const Val& a, const Val& b) {
 }
 
 Val Writer::shuffle(const Val& a, const Val& b, const std::vector<int64_t>& lanes) {
-  std::vector<std::string> positions;
-  positions.reserve(lanes.size());
-  for (const int64_t lane : lanes) {
-    positions.push_back(std::to_string(lane));
-  }
   return define(a.type.with_lanes(std::ssize(lanes)),
-                fmt::format("llvm.shufflevector {}, {} [{}] : {}", a.name, b.name, join(positions),
+                fmt::format("llvm.shufflevector {}, {} [{}] : {}", a.name, b.name, list_of(lanes),
                             a.type.text()));
 }
 

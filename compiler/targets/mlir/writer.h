@@ -62,6 +62,8 @@ class Writer {
   Val index(int64_t value);
   // The same value in every lane of a vector.
   Val constant(const Type& type, double value);
+  // A vector of i32 with these lanes.
+  Val integers(const std::vector<int64_t>& lanes);
 
   // An operation such as "arith.addf", whose operands and result all have one type.
   Val apply(std::string_view operation, const Vals& operands);

@@ -9,17 +9,9 @@ version: str
 
 @type_check_only
 class Outputs(tuple[Any, ...]):
-    """A named tuple. It has those of these fields that are outputs of the kernel."""
+    """A named tuple, with a field for each output of the kernel."""
 
-    y: Any
-    sum: Any
-    q: Any
-    q_scale: Any
-    mean: Any
-    rstd: Any
-    dx: Any
-    dweight: Any
-    dbias: Any
+    def __getattr__(self, name: str) -> Any: ...
     def _asdict(self) -> dict[str, Any]: ...
 
 @final

@@ -77,13 +77,15 @@ class Module {
   void* function_ = nullptr;
 };
 
+static_assert(std::tuple_size_v<decltype(LaunchParameters::eps)> == kMaxNorms);
+
 // The parameters of one launch, end to end.
 class Parameters {
  public:
   template <typename Part>
-  void append(const Part& part) {
-    std::memcpy(&bytes_.at(size_), &part, sizeof part);
-    size_ += sizeof part;
+  void append(const Part& part, size_t size = sizeof(Part)) {
+    std::memcpy(&bytes_.at(size_), &part, size);
+    size_ += size;
   }
 
   void* data() { return bytes_.data(); }
@@ -102,6 +104,7 @@ class AscendExecutable final : public Executable {
   explicit AscendExecutable(const Artifact& artifact)
       : arch_(artifact.request.target.arch),
         operands_(artifact.operands),
+        eps_count_(setting_or(artifact.launch_rules, kEpsCount, 1)),
         binary_(section(artifact.sections, "binary")) {}
 
   void prepare() const override {
@@ -124,15 +127,15 @@ class AscendExecutable final : public Executable {
 
     Parameters packed;
     for (const OperandSpec& spec : operands_) {
-      const normjit_buffer& buffer = args.operands[index_of(spec.operand)];
+      const normjit_buffer& buffer = args.operands[index_of(spec.slot)];
       packed.append(OperandParameters{.data = buffer.data,
                                       .outer_stride = buffer.outer_stride,
                                       .inner_stride = buffer.inner_stride});
     }
-    packed.append(LaunchParameters{.outer = args.outer,
-                                   .inner = args.inner,
-                                   .eps = static_cast<float>(parameters.eps),
-                                   .padding = 0});
+    LaunchParameters last{.outer = args.outer, .inner = args.inner, .eps = {}};
+    std::ranges::transform(parameters.eps, last.eps.begin(),
+                           [](double eps) { return static_cast<float>(eps); });
+    packed.append(last, launch_parameter_bytes(eps_count_));
     acl().launch(module.function(), std::min(module.cores(), most_cores), args.stream, nullptr,
                  packed.data(), packed.size(), nullptr, 0);
   }
@@ -162,6 +165,7 @@ class AscendExecutable final : public Executable {
 
   std::string arch_;
   std::vector<OperandSpec> operands_;
+  size_t eps_count_;
   std::string binary_;
   mutable std::mutex mutex_;
   mutable std::list<Module> modules_;

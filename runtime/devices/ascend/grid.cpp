@@ -5,19 +5,13 @@
 
 #include "runtime/core/cann.h"
 #include "runtime/core/numeric.h"
+#include "runtime/devices/passes.h"
 
 namespace nj::ascend {
 namespace {
 
-void swap_axes(normjit_launch_args& args) {
-  std::swap(args.outer, args.inner);
-  for (normjit_buffer& buffer : args.operands) {
-    std::swap(buffer.outer_stride, buffer.inner_stride);
-  }
-}
-
 const normjit_buffer& buffer_of(const normjit_launch_args& args, const OperandSpec& spec) {
-  return args.operands[index_of(spec.operand)];
+  return args.operands[index_of(spec.slot)];
 }
 
 // Whether the outer axis goes on where the inner one ends.
@@ -31,7 +25,7 @@ bool is_better_swapped(const normjit_launch_args& args, std::span<const OperandS
   bool changes = false;
   for (const OperandSpec& spec : operands) {
     const normjit_buffer& buffer = buffer_of(args, spec);
-    if (spec.layout == Layout::column) {
+    if (spec.is_shared()) {
       changes = changes || buffer.inner_stride != 0;
       if (buffer.outer_stride != 0) {
         return false;

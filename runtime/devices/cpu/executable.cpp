@@ -9,6 +9,7 @@
 #include "runtime/devices/cpu/image.h"
 #include "runtime/devices/cpu/streaming.h"
 #include "runtime/devices/cpu/thread_pool.h"
+#include "runtime/devices/passes.h"
 #include "runtime/host/cancellation.h"
 #include "runtime/host/float_mode.h"
 
@@ -88,7 +89,8 @@ class CpuExecutable final : public Executable {
         operands_(artifact.operands),
         rows_function_(image_.function_at<RowsFunction>(artifact.rule(kRowsEntry))),
         partial_bytes_(artifact.rule(kPartialBytes)),
-        lookahead_rows_(setting_or(artifact.launch_rules, kLookaheadRows, 1)) {
+        lookahead_rows_(setting_or(artifact.launch_rules, kLookaheadRows, 1)),
+        keeps_outer_(sums_one_axis(operands_)) {
     if (partial_bytes_ > 0) {
       finish_function_ = image_.function_at<FinishFunction>(artifact.rule(kFinishEntry));
       finish_blocks_ = artifact.rule(kFinishBlocks);
@@ -114,7 +116,7 @@ class CpuExecutable final : public Executable {
   void launch(const normjit_launch_args& args, const KernelParameters& parameters) const override {
     const int64_t rows = args.outer * args.inner;
     KernelArguments arguments;
-    fill_arguments(args, parameters.eps, arguments);
+    fill_arguments(args, parameters, arguments);
     const int64_t work = std::min(rows, kMostCountedRows) * row_work_;
     const Team team = choose_team(args, thread_limit(args, parameters.threads, work), work);
     if (partial_bytes_ > 0) {
@@ -146,19 +148,23 @@ class CpuExecutable final : public Executable {
     return std::min(users_limit > 0 ? users_limit : kMaxThreadLimit, default_pool_threads());
   }
 
-  void fill_arguments(const normjit_launch_args& args, double eps, KernelArguments& out) const {
-    static_assert(kOperandCount <= KernelArguments::kOperands);
+  void fill_arguments(const normjit_launch_args& args, const KernelParameters& parameters,
+                      KernelArguments& out) const {
+    static_assert(kMaxOperands == KernelArguments::kFirstOperands + KernelArguments::kMoreOperands);
+    static_assert(kMaxNorms == 1 + KernelArguments::kMoreEps);
     // The kernel's inner loop runs over `inner`, so a matrix goes there.
     const bool is_matrix = args.inner == 1;
     out.inner = is_matrix ? args.outer : args.inner;
-    out.eps = eps;
-    for (size_t slot = 0; slot < operands_.size(); ++slot) {
-      const normjit_buffer& buffer = args.operands[index_of(operands_[slot].operand)];
+    out.eps = parameters.eps[0];
+    std::ranges::copy(std::span(parameters.eps).subspan(1), out.more_eps.begin());
+    for (size_t index = 0; index < operands_.size(); ++index) {
+      const OperandSpec& spec = operands_[index];
+      const normjit_buffer& buffer = args.operands[index_of(spec.slot)];
       // The stride of an axis of one row may be anything, and so may those of a column sum.
-      const int64_t size = operands_[slot].is_column_sum() ? 0 : size_of(operands_[slot].dtype);
+      const int64_t size = spec.is_column_sum() ? 0 : size_of(spec.dtype);
       const int64_t outer = args.outer > 1 && args.inner > 0 ? buffer.outer_stride * size : 0;
       const int64_t inner = args.inner > 1 && args.outer > 0 ? buffer.inner_stride * size : 0;
-      out.operands[slot] = {.data = buffer.data,
+      out.operand(index) = {.data = buffer.data,
                             .outer_stride = is_matrix ? 0 : outer,
                             .inner_stride = is_matrix ? outer : inner};
     }
@@ -171,23 +177,64 @@ class CpuExecutable final : public Executable {
     }
   }
 
+  // A segment is the rows that have one sum: all of them, or those of one outer index.
   void launch_with_column_sums(const normjit_launch_args& args, const KernelArguments& arguments,
                                Team team) const {
-    const int64_t rows = args.outer * args.inner;
-    const int64_t partitions = count_partitions(rows);
-    auto* const partials = static_cast<char*>(args.workspace);
-    run_tasks(args, team, partitions, [&](int64_t partition) {
-      rows_function_(&arguments, split_point(rows, partitions, partition),
-                     split_point(rows, partitions, partition + 1),
-                     partials + (partition * partial_bytes_));
+    const int64_t segments = keeps_outer_ ? args.outer : 1;
+    const int64_t rows = keeps_outer_ ? args.inner : args.outer * args.inner;
+    const int64_t partials = count_partitions(segments * rows);
+    if (rows > 0 && segments > partials) {
+      sum_whole_segments(args, arguments, team, partials);
+      return;
+    }
+    const int64_t each = partials / segments;
+    run_tasks(args, team, segments * each, [&](int64_t partition) {
+      const int64_t first = partition / each * rows;
+      const int64_t part = partition % each;
+      rows_function_(&arguments, first + split_point(rows, each, part),
+                     first + split_point(rows, each, part + 1), partial_at(args, partition));
     });
     // A partial sum takes 12 bytes of the workspace, and about as long as three elements.
-    const Team finishers = choose_team(args, team.threads, partitions * partial_bytes_ / 4);
+    const Team finishers = choose_team(args, team.threads, partials * partial_bytes_ / 4);
     const int64_t tasks = finishers.threads;
     run_tasks(args, finishers, tasks, [&](int64_t task) {
-      finish_function_(&arguments, split_point(finish_blocks_, tasks, task),
-                       split_point(finish_blocks_, tasks, task + 1), partials, partitions);
+      KernelArguments own = arguments;
+      for (int64_t segment = 0; segment < segments; ++segment) {
+        aim_sums_at(args, segment, own);
+        finish_function_(&own, split_point(finish_blocks_, tasks, task),
+                         split_point(finish_blocks_, tasks, task + 1),
+                         partial_at(args, segment * each), each);
+      }
     });
+  }
+
+  // With more segments than partial sums, each task takes whole segments, one after another.
+  void sum_whole_segments(const normjit_launch_args& args, const KernelArguments& arguments,
+                          Team team, int64_t tasks) const {
+    run_tasks(args, team, tasks, [&](int64_t task) {
+      KernelArguments own = arguments;
+      const int64_t end = split_point(args.outer, tasks, task + 1);
+      for (int64_t segment = split_point(args.outer, tasks, task); segment < end; ++segment) {
+        rows_function_(&own, segment * args.inner, (segment + 1) * args.inner,
+                       partial_at(args, task));
+        aim_sums_at(args, segment, own);
+        finish_function_(&own, 0, finish_blocks_, partial_at(args, task), 1);
+      }
+    });
+  }
+
+  void* partial_at(const normjit_launch_args& args, int64_t index) const {
+    return static_cast<char*>(args.workspace) + (index * partial_bytes_);
+  }
+
+  void aim_sums_at(const normjit_launch_args& args, int64_t segment, KernelArguments& out) const {
+    for (size_t index = 0; index < operands_.size(); ++index) {
+      if (const OperandSpec& spec = operands_[index]; spec.is_column_sum()) {
+        const normjit_buffer& buffer = args.operands[index_of(spec.slot)];
+        out.operand(index).data = static_cast<const char*>(buffer.data) +
+                                  (segment * buffer.outer_stride * size_of(spec.dtype));
+      }
+    }
   }
 
   Image image_;
@@ -196,6 +243,7 @@ class CpuExecutable final : public Executable {
   FinishFunction finish_function_ = nullptr;
   int64_t partial_bytes_;
   int64_t lookahead_rows_;
+  bool keeps_outer_;  // Its column sums have a row for each outer index.
   int64_t finish_blocks_ = 0;
   int64_t row_work_ = 0;
   int64_t min_large_rows_ = 0;

@@ -59,11 +59,11 @@ void choose_streams(std::span<const OperandSpec> operands, int64_t lookahead_row
     if (!operands[slot].is_output || operands[slot].layout != Layout::element) {
       continue;
     }
-    const Buffer& output = arguments.operands[slot];
+    const Buffer& output = arguments.operand(slot);
     bool streams = alignment_of(output) >= kStreamAlignment;
     bool stalls = false;
     for (size_t other = 0; !operands[other].is_output; ++other) {
-      const Buffer& input = arguments.operands[other];
+      const Buffer& input = arguments.operand(other);
       // An output that is written in place is in the cache already.
       streams = streams && input.data != output.data;
       stalls = stalls || (operands[other].layout != Layout::row &&

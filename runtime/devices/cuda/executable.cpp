@@ -1,20 +1,24 @@
 #include "runtime/devices/cuda/executable.h"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 
 #include "runtime/core/cuda_access.h"
 #include "runtime/core/numeric.h"
 #include "runtime/devices/cuda/context.h"
 #include "runtime/devices/cuda/library.h"
+#include "runtime/devices/passes.h"
 #include "runtime/host/cancellation.h"
 
 namespace nj::cuda {
 namespace {
 
-static_assert(kOperandCount <= KernelArguments::kOperands);
+static_assert(kMaxOperands == KernelArguments::kOperands);
+static_assert(kMaxNorms == 1 + KernelArguments::kMoreEps);
 
 constexpr int64_t kMaxBlocks = std::numeric_limits<int32_t>::max();
+constexpr int64_t kMaxSegments = 65535;  // The grid's second dimension.
 constexpr int64_t kSharedBytesWithoutOptIn = int64_t{48} << 10;
 
 // A cubin runs only within its own major version. The driver compiles PTX for any newer GPU.
@@ -66,11 +70,12 @@ class CudaExecutable final : public Executable {
         block_rows_(artifact.rule(kBlockRows)),
         partial_bytes_(artifact.rule(kPartialBytes)),
         can_be_dependent_(capability_of(artifact.request.target.arch) >=
-                          kDependentLaunchCapability) {
+                          kDependentLaunchCapability),
+        keeps_outer_(sums_one_axis(artifact.operands)) {
     const int64_t chunk = artifact.rule(kChunk);
     aligned_ = make_entry(kRowsEntry, artifact.rule(kThreads), artifact.rule(kSharedBytes));
     for (const OperandSpec& spec : artifact.operands) {
-      slots_.push_back({.index = index_of(spec.operand),
+      slots_.push_back({.index = index_of(spec.slot),
                         .size = static_cast<uint64_t>(size_of(spec.dtype)),
                         .alignment_mask = static_cast<uint64_t>(access_bytes(spec, chunk) - 1)});
       if (can_be_unaligned(spec, chunk) && unaligned_.kernel == nullptr) {
@@ -101,26 +106,35 @@ class CudaExecutable final : public Executable {
   void launch(const normjit_launch_args& args, const KernelParameters& parameters) const override {
     const NoCancellation no_cancellation;
     KernelArguments arguments;
-    arguments.rows = args.outer * args.inner;
+    arguments.rows = keeps_outer_ ? args.inner : args.outer * args.inner;
     arguments.inner = args.inner;
     arguments.inner_reciprocal = std::numeric_limits<uint64_t>::max() /
                                  static_cast<uint64_t>(std::max<int64_t>(args.inner, 1));
-    arguments.workers = std::min(arguments.rows, max_workers_);
-    arguments.eps = parameters.eps;
+    arguments.workers =
+        std::min(arguments.rows, keeps_outer_ ? workers_of_each(args.outer) : max_workers_);
+    arguments.eps = parameters.eps[0];
+    std::memcpy(&arguments.operands[slots_.size()], &parameters.eps[1],
+                sizeof(KernelArguments::Buffer));
     arguments.workspace = args.workspace;
-    const bool is_aligned = fill_operands(args, arguments);
+    const Entry& entry = fill_operands(args, arguments) ? aligned_ : unaligned_;
 
-    const int64_t blocks = ceil_div(arguments.workers, block_rows_);
-    if (blocks > kMaxBlocks) {
+    if (ceil_div(arguments.workers, block_rows_) > kMaxBlocks) {
       reject("one launch of this kernel takes at most {} rows, not {}", kMaxBlocks * block_rows_,
              arguments.rows);
     }
     const ContextScope scope = ContextScope::for_stream(args.stream);
-    if (blocks > 0) {
-      enqueue(is_aligned ? aligned_ : unaligned_, blocks, args, arguments);
+    if (!keeps_outer_) {
+      enqueue_segments(entry, 1, args, arguments);
+      return;
     }
-    if (partial_bytes_ > 0) {
-      enqueue(finish_, finish_blocks_, args, arguments);
+    // The workspace holds the workers of so many outer indices at a time.
+    const int64_t most =
+        std::min(max_workers_ / std::max<int64_t>(arguments.workers, 1), kMaxSegments);
+    for (int64_t first = 0; first < args.outer; first += most) {
+      if (first > 0) {
+        skip_segments(most, arguments);
+      }
+      enqueue_segments(entry, std::min(most, args.outer - first), args, arguments);
     }
   }
 
@@ -156,17 +170,43 @@ class CudaExecutable final : public Executable {
     return misalignment == 0;
   }
 
-  void enqueue(const Entry& entry, int64_t blocks, const normjit_launch_args& args,
-               KernelArguments& arguments) const {
+  // Whole blocks for each outer index, since a block cannot take rows of two.
+  int64_t workers_of_each(int64_t segments) const {
+    const int64_t blocks = std::max<int64_t>(max_workers_ / segments / block_rows_, 1);
+    return std::min(blocks * block_rows_, max_workers_);
+  }
+
+  void skip_segments(int64_t count, KernelArguments& arguments) const {
+    for (size_t index = 0; index < slots_.size(); ++index) {
+      KernelArguments::Buffer& buffer = arguments.operands[index];
+      buffer.data = static_cast<const char*>(buffer.data) +
+                    (count * buffer.outer_stride * static_cast<int64_t>(slots_[index].size));
+    }
+  }
+
+  // A segment is the rows that have one sum: all of them, or those of one outer index.
+  void enqueue_segments(const Entry& entry, int64_t segments, const normjit_launch_args& args,
+                        KernelArguments& arguments) const {
+    if (const int64_t blocks = ceil_div(arguments.workers, block_rows_); blocks > 0) {
+      enqueue(entry, blocks, segments, args, arguments);
+    }
+    if (partial_bytes_ > 0) {
+      enqueue(finish_, finish_blocks_, segments, args, arguments);
+    }
+  }
+
+  void enqueue(const Entry& entry, int64_t blocks, int64_t segments,
+               const normjit_launch_args& args, KernelArguments& arguments) const {
     static constexpr LaunchAttribute kDependent{.id = kProgrammaticStreamSerialization,
                                                 .value = {1}};
     const bool is_dependent = can_be_dependent_ && (args.flags & NORMJIT_LAUNCH_DEPENDENT) != 0;
-    const LaunchConfig config{.grid = {static_cast<unsigned>(blocks), 1, 1},
-                              .block = {static_cast<unsigned>(entry.threads), 1, 1},
-                              .shared_bytes = static_cast<unsigned>(entry.shared_bytes),
-                              .stream = args.stream,
-                              .attributes = is_dependent ? &kDependent : nullptr,
-                              .attribute_count = is_dependent ? 1U : 0U};
+    const LaunchConfig config{
+        .grid = {static_cast<unsigned>(blocks), static_cast<unsigned>(segments), 1},
+        .block = {static_cast<unsigned>(entry.threads), 1, 1},
+        .shared_bytes = static_cast<unsigned>(entry.shared_bytes),
+        .stream = args.stream,
+        .attributes = is_dependent ? &kDependent : nullptr,
+        .attribute_count = is_dependent ? 1U : 0U};
     void* parameter = &arguments;
     driver().launch(&config, entry.kernel, &parameter, nullptr);
   }
@@ -181,6 +221,7 @@ class CudaExecutable final : public Executable {
   int64_t max_workers_ = std::numeric_limits<int64_t>::max();
   int64_t finish_blocks_ = 0;
   bool can_be_dependent_;
+  bool keeps_outer_;  // Its column sums have a row for each outer index.
 };
 
 }  // namespace

@@ -129,7 +129,8 @@ typedef enum normjit_dtype {
   NORMJIT_I8 = 8
 } normjit_dtype;
 
-/** The inputs and outputs that an op can have; docs/ops.md says when each is present. */
+/** The slots of a launch. An operand with one of these names always has that slot. Any other has a
+ * slot below NORMJIT_MAX_OPERANDS that its kernel leaves free: see normjit_kernel_operands(). */
 typedef enum normjit_operand {
   NORMJIT_X = 0,
   NORMJIT_RESIDUAL = 1,
@@ -159,13 +160,18 @@ typedef enum normjit_layout {
   /** One element for each row, like rstd. */
   NORMJIT_PER_ROW = 2,
   /** One element for each quantization group of each row. */
-  NORMJIT_PER_GROUP = 3
+  NORMJIT_PER_GROUP = 3,
+  /** `hidden` elements for each outer index, like a sample's modulation. Its inner stride is 0. */
+  NORMJIT_PER_OUTER = 4,
+  /** `hidden` elements for each inner index, like a head's weight. Its outer stride is 0. */
+  NORMJIT_PER_INNER = 5
 } normjit_layout;
 
 /** One operand of a kernel. */
 typedef struct normjit_operand_info {
   /** The name that descriptions use, such as "weight". */
   const char* name;
+  /** Its index in normjit_launch_args::operands. */
   normjit_operand operand;
   normjit_dtype dtype;
   normjit_layout layout;
@@ -179,7 +185,7 @@ NORMJIT_API const normjit_operand_info* normjit_kernel_operands(const normjit_ke
                                                                 size_t* out_count);
 
 /** The bytes of workspace that a launch over `rows` rows needs: zero unless the kernel computes
- * dweight or dbias, and bounded whatever the row count. */
+ * a gradient that is a sum over rows, such as dweight, and bounded whatever the row count. */
 NORMJIT_API size_t normjit_kernel_workspace_size(const normjit_kernel* kernel, int64_t rows);
 
 /* ---- Launch ---- */
@@ -231,7 +237,7 @@ typedef struct normjit_launch_args {
  * A launch does not allocate, lock, compile or synchronize, except inside the default CPU pool. A
  * per-element output may be exactly the same view as a per-element input (y as x, sum as residual);
  * any other overlap with an output is refused. A refused launch writes nothing. Zero rows succeed,
- * and set dweight and dbias to zero. */
+ * and set the sums over them, such as dweight, to zero. */
 NORMJIT_API normjit_status normjit_launch(const normjit_kernel* kernel,
                                           const normjit_launch_args* args);
 

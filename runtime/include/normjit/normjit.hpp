@@ -133,6 +133,17 @@ class Kernel {
     return {first, count};
   }
 
+  /// The slot of the operand with this name, for Launch::set(). Throws if there is none.
+  Operand operand(std::string_view name) const {
+    for (const normjit_operand_info& info : operands()) {
+      if (info.name == name) {
+        return static_cast<Operand>(info.operand);
+      }
+    }
+    throw Error(NORMJIT_INVALID_ARGUMENT,
+                ("this kernel has no operand " + detail::json_string(name)).c_str());
+  }
+
   /// The bytes of workspace that a launch over `rows` rows needs.
   size_t workspace_size(int64_t rows) const { return normjit_kernel_workspace_size(get(), rows); }
 

@@ -6,15 +6,15 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "normjit/detail/json_writer.hpp"
+#include "normjit/step.hpp"
 
 namespace normjit {
 
-/// Numbered as normjit_dtype is.
-enum class DType : uint8_t { f16, bf16, f32, f64, c64, c128, f8e4m3, f8e5m2, i8 };
-
-/// Numbered as normjit_operand is.
+/// A slot of a launch, numbered as normjit_operand is. An operand with one of these names has that
+/// slot; Kernel::operand() finds any other.
 enum class Operand : uint8_t {
   x,
   residual,
@@ -35,44 +35,48 @@ enum class Operand : uint8_t {
   dbias,
 };
 
-enum class Norm : uint8_t { rms, layer, l2 };
 enum class Gate : uint8_t { none, before, after };
 enum class Rounding : uint8_t { once, before_weight };
 enum class SumRounding : uint8_t { stored, exact, input };
-enum class OffsetRounding : uint8_t { exact, stored };
-enum class Stats : uint8_t { none, output, input, partial };
-/// `fixed` is JSON's "static": the caller supplies q_scale.
-enum class QuantScale : uint8_t { fixed, row, group };
 
-/// The name that descriptions use, such as "bf16".
-inline std::string_view name_of(DType dtype) {
-  return detail::enum_name(dtype,
-                           {"f16", "bf16", "f32", "f64", "c64", "c128", "f8e4m3", "f8e5m2", "i8"});
-}
-
-/// A quantized output, q. `group` counts only with QuantScale::group, and `keep_y` stores y too.
-struct Quant {
-  DType dtype = DType::f8e4m3;
-  QuantScale scale = QuantScale::row;
-  int64_t group = 128;
-  bool keep_y = false;
-};
-
-/// The gradients that a backward op computes. With none, the op is forward.
+/// The inputs whose gradients a backward op computes. With none, the op is forward.
 struct Gradients {
   bool x = false;
   bool weight = false;
   bool bias = false;
+  /// Any further ones, by name.
+  std::vector<std::string> others = {};
+
+  bool any() const { return x || weight || bias || !others.empty(); }
+
+  /// All of them, by name.
+  std::vector<std::string> names() const {
+    std::vector<std::string> all;
+    for (const auto& [name, is_wanted] :
+         {std::pair("x", x), std::pair("weight", weight), std::pair("bias", bias)}) {
+      if (is_wanted) {
+        all.emplace_back(name);
+      }
+    }
+    all.insert(all.end(), others.begin(), others.end());
+    return all;
+  }
+
+  bool operator==(const Gradients&) const = default;
 };
 
-/// What a kernel computes. It is meant for designated initializers:
+/// What a kernel computes. It is meant for designated initializers, either of the short form:
 ///
 ///     Op{.norm = Norm::rms, .hidden = 4096, .dtype = DType::bf16}
+///
+/// or of `steps`, beside which only `hidden`, `dtype`, `dtypes` and `backward` may be set:
+///
+///     Op{.hidden = 4096, .dtype = DType::bf16, .steps = {step::Act{}, step::Store{"y"}}}
 struct Op {
   Norm norm = Norm::rms;
   int64_t hidden = 0;
   DType dtype = DType::f32;
-  /// Overrides, by the name of an operand or "n".
+  /// Overrides, by the name of an operand or, in the short form, "n".
   std::map<std::string, DType> dtypes = {};
   double eps = 1e-5;
   bool weight = true;
@@ -88,57 +92,65 @@ struct Op {
   Stats stats = Stats::none;
   std::optional<Quant> quant = std::nullopt;
   Gradients backward = {};
+  std::vector<Step> steps = {};
 
   /// The description as JSON. It is checked when a kernel is created.
   std::string to_json() const;
+
+  bool operator==(const Op&) const = default;
 };
 
 namespace detail {
 
-inline std::string quant_json(const Quant& quant) {
-  JsonObject json;
-  json.add("dtype", json_string(name_of(quant.dtype)));
-  json.add("scale", json_enum(quant.scale, {"static", "row", "group"}));
-  json.add("group", std::to_string(quant.group));
-  json.add("keep_y", json_bool(quant.keep_y));
-  return json.text();
+template <>
+inline constexpr auto kNames<Gate> = names("none", "before", "after");
+template <>
+inline constexpr auto kNames<Rounding> = names("once", "before_weight");
+template <>
+inline constexpr auto kNames<SumRounding> = names("stored", "exact", "input");
+
+template <>
+inline constexpr auto kKeys<Op> =
+    keys(key("norm", &Op::norm, "The kind of norm"),
+         required("hidden", &Op::hidden, "The width of a row"),
+         required("dtype", &Op::dtype, "The type of the data"),
+         key("dtypes", &Op::dtypes, R"(Types of single operands, such as {"weight": "f32"})"),
+         key("eps", &Op::eps, "Added under the root"),
+         key("weight", &Op::weight, "Apply no weight"), key("bias", &Op::bias, "Add a bias"),
+         key("residual", &Op::residual, "Add a residual first, and store the sum"),
+         key("pre_bias", &Op::pre_bias, "Add a bias to x first"),
+         key("x_scale", &Op::x_scale, "Multiply x by this first"),
+         key("weight_offset", &Op::weight_offset, "Added to the weight"),
+         key("gate", &Op::gate, "Where silu(gate) is multiplied in"),
+         key("rounding", &Op::rounding, "Where y is rounded"),
+         key("sum_rounding", &Op::sum_rounding, "How the sum is rounded"),
+         key("offset_rounding", &Op::offset_rounding, "How weight_offset + weight is rounded"),
+         key("stats", &Op::stats, "What becomes of mean and rstd"),
+         key("quant", &Op::quant, R"(A quantized output, such as {"dtype": "i8", "scale": "row"})"),
+         key("steps", &Op::steps, R"(A chain, such as [{"norm": "rms"}, {"store": "y"}])"),
+         key("backward", &Op::backward, "The gradients wanted, such as x,weight,bias"));
+
+template <>
+inline std::string json_of(const Gradients& value, Defaults defaults) {
+  return value.any() ? json_of(value.names(), defaults) : "null";
 }
 
-inline std::string gradients_json(const Gradients& gradients) {
-  std::string items;
-  items += gradients.x ? R"(,"x")" : "";
-  items += gradients.weight ? R"(,"weight")" : "";
-  items += gradients.bias ? R"(,"bias")" : "";
-  return items.empty() ? "null" : "[" + items.substr(1) + "]";
+// A short form says which norm it has, even if that is the field's default.
+inline std::string json_of_op(const Op& op, Defaults defaults) {
+  const bool is_short = op.steps.empty();
+  JsonObject json;
+  for_each_key<Op>([&](const auto& key) {
+    const bool is_written =
+        key.name == "norm" || (key.name != "steps" && defaults == Defaults::written);
+    json.add_field(op, key, is_short && is_written ? Defaults::written : Defaults::left_out);
+  });
+  return json.text();
 }
 
 }  // namespace detail
 
 inline std::string Op::to_json() const {
-  detail::JsonObject overrides;
-  for (const auto& [name, type] : dtypes) {
-    overrides.add(name, detail::json_string(name_of(type)));
-  }
-  detail::JsonObject json;
-  json.add("norm", detail::json_enum(norm, {"rms", "layer", "l2"}));
-  json.add("hidden", std::to_string(hidden));
-  json.add("dtype", detail::json_string(name_of(dtype)));
-  json.add("dtypes", overrides.text());
-  json.add("eps", detail::json_number(eps));
-  json.add("weight", detail::json_bool(weight));
-  json.add("bias", detail::json_bool(bias));
-  json.add("residual", detail::json_bool(residual));
-  json.add("pre_bias", detail::json_bool(pre_bias));
-  json.add("x_scale", detail::json_number(x_scale));
-  json.add("weight_offset", detail::json_number(weight_offset));
-  json.add("gate", detail::json_enum(gate, {"none", "before", "after"}));
-  json.add("rounding", detail::json_enum(rounding, {"once", "before_weight"}));
-  json.add("sum_rounding", detail::json_enum(sum_rounding, {"stored", "exact", "input"}));
-  json.add("offset_rounding", detail::json_enum(offset_rounding, {"exact", "stored"}));
-  json.add("stats", detail::json_enum(stats, {"none", "output", "input", "partial"}));
-  json.add("quant", quant ? detail::quant_json(*quant) : "null");
-  json.add("backward", detail::gradients_json(backward));
-  return json.text();
+  return detail::json_of_op(*this, detail::Defaults::written);
 }
 
 }  // namespace normjit

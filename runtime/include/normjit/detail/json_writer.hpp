@@ -5,9 +5,13 @@
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <initializer_list>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <variant>
+
+#include "normjit/detail/keys.hpp"
+#include "normjit/dtype.hpp"
 
 namespace normjit::detail {
 
@@ -25,10 +29,6 @@ inline std::string json_string(std::string_view text) {
   return json + '"';
 }
 
-inline std::string json_bool(bool value) {
-  return value ? "true" : "false";
-}
-
 inline std::string json_number(double value) {
   if (std::isnan(value)) {
     return "NaN";
@@ -40,17 +40,12 @@ inline std::string json_number(double value) {
   return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
 }
 
-// The name of an enumerator, out of those of its enum in order.
-template <typename Enum>
-std::string_view enum_name(Enum value, std::initializer_list<std::string_view> names) {
-  const auto index = static_cast<size_t>(value);
-  return index < names.size() ? names.begin()[index] : "unknown";
-}
+// What becomes of a key whose field has its default.
+enum class Defaults : uint8_t { written, left_out };
 
-template <typename Enum>
-std::string json_enum(Enum value, std::initializer_list<std::string_view> names) {
-  return json_string(enum_name(value, names));
-}
+// Any field of a description.
+template <typename Value>
+std::string json_of(const Value& value, Defaults defaults);
 
 class JsonObject {
  public:
@@ -58,11 +53,72 @@ class JsonObject {
     members_ += (members_.empty() ? "" : ",") + json_string(key) + ":" + json_value;
   }
 
+  template <typename Struct, typename Value>
+  void add_field(const Struct& owner, const Key<Struct, Value>& key, Defaults defaults) {
+    if (key.is_required || defaults == Defaults::written ||
+        owner.*key.field != Struct().*key.field) {
+      add(key.name, json_of(owner.*key.field, defaults));
+    }
+  }
+
   std::string text() const { return "{" + members_ + "}"; }
 
  private:
   std::string members_;
 };
+
+template <typename Enum>
+std::string_view enum_name(Enum value) {
+  if constexpr (std::is_same_v<Enum, DType>) {
+    return name_of(value);
+  } else {
+    const auto index = static_cast<size_t>(value);
+    return index < kNames<Enum>.size() ? kNames<Enum>[index] : "unknown";
+  }
+}
+
+// A map as an object, and any other range as an array.
+template <typename Range>
+std::string json_of_range(const Range& range, Defaults defaults) {
+  if constexpr (requires { typename Range::mapped_type; }) {
+    JsonObject json;
+    for (const auto& [name, item] : range) {
+      json.add(name, json_of(item, defaults));
+    }
+    return json.text();
+  } else {
+    std::string items;
+    for (const auto& item : range) {
+      items += (items.empty() ? "" : ",") + json_of(item, defaults);
+    }
+    return "[" + items + "]";
+  }
+}
+
+template <typename Value>
+std::string json_of(const Value& value, Defaults defaults) {
+  if constexpr (std::is_same_v<Value, bool>) {
+    return value ? "true" : "false";
+  } else if constexpr (std::is_integral_v<Value>) {
+    return std::to_string(value);
+  } else if constexpr (std::is_floating_point_v<Value>) {
+    return json_number(value);
+  } else if constexpr (std::is_enum_v<Value>) {
+    return json_string(enum_name(value));
+  } else if constexpr (std::is_same_v<Value, std::string>) {
+    return json_string(value);
+  } else if constexpr (HasKeys<Value>) {
+    JsonObject json;
+    for_each_key<Value>([&](const auto& key) { json.add_field(value, key, defaults); });
+    return json.text();
+  } else if constexpr (requires { value.has_value(); }) {
+    return value ? json_of(*value, defaults) : "null";
+  } else if constexpr (requires { value.index(); }) {
+    return std::visit([&](const auto& held) { return json_of(held, defaults); }, value);
+  } else {
+    return json_of_range(value, defaults);
+  }
+}
 
 }  // namespace normjit::detail
 

@@ -1,0 +1,20 @@
+// The shapes that a Kernel's operands have, given the leading axes of its first.
+#pragma once
+
+#include "runtime/core/operand.h"
+#include "runtime/operators/tensor.h"
+
+namespace nj::python {
+
+// The shape that an operand has, unless it broadcasts.
+Dims usual_shape(const OperandSpec& spec, const Dims& rows);
+
+// Checks an operand's shape, and returns how many of its axes are leading ones. Shared and per-row
+// inputs may broadcast, and a per-row operand may have a last axis of one.
+size_t count_leading_axes(const OperandSpec& spec, const Dims& shape, const Dims& rows);
+
+// The shape of a gradient: that of its input, unless it is per column or its input broadcasts a
+// value that is meant for one row.
+Dims gradient_shape(const OperandSpec& gradient, const Dims& input_shape, const Dims& rows);
+
+}  // namespace nj::python

@@ -1,0 +1,21 @@
+// The rules that a chain must keep. An error names its step by position.
+#pragma once
+
+#include <string_view>
+
+#include "runtime/core/op.h"
+
+namespace nj {
+
+// What must hold before the op's operands can be listed.
+void check_steps(const Op& op);
+// What depends on their types.
+void check_step_values(const Op& op);
+
+// The rules that the short form's keys share with steps.
+void check_number(std::string_view key, double value, DType arithmetic);
+void check_eps(double eps, DType arithmetic);
+void check_quant(const Quant& quant, int64_t hidden);
+void check_scale_dtype(const Op& op, const step::Quant& quant);
+
+}  // namespace nj
