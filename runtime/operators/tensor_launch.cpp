@@ -101,12 +101,16 @@ void TensorLaunch::add_slot(const OperandSpec& spec, const Binding& binding) {
   }
   slot.first_axis = differs_by_outer ? 0 : first_inner;
   slot.end_axis = differs_by_inner ? rank : first_inner;
-  if (!tensor.is_dense_from(binding.leading) && tensor.shape.product() > 0) {
+  if (!tensor.is_dense_from(binding.leading)) {
     route_through_copy(slot);
   }
 }
 
 void TensorLaunch::route_through_copy(Slot& slot) {
+  // It has no memory to copy, though the slot's range of axes may leave out the empty one.
+  if (slot.binding->tensor->shape.product() == 0) {
+    return;
+  }
   int64_t elements = slot.spec->width;
   for (size_t axis = slot.end_axis; axis-- > slot.first_axis;) {
     slot.strides[axis] = elements;
