@@ -14,6 +14,7 @@ usage: ./dev bench [NAME] [ARGUMENTS]
   call-overhead  what a call from Python costs
   backward       LayerNorm backward from Python, beside PyTorch
   quant          add + RMSNorm + quantization beside torch.compile
+  steps          Gemma's and FLUX's chains beside torch.compile and separate launches
   tokens         a Hugging Face model before and after normjit.torch.patch
   cuda-compile   the time to compile CUDA kernels
   cuda-launch    the host's time for a CUDA launch
@@ -60,7 +61,7 @@ case $name in
   cpu) run_program bench_cpu "$@" ;;
   cache) run_program cache_benchmark "$@" ;;
   call-overhead) run_python normjit_python benchmarks/python/call_overhead.py "$@" ;;
-  backward) run_python normjit_python benchmarks/python/backward.py "$@" ;;
+  backward | steps) run_python normjit_python "benchmarks/python/$name.py" "$@" ;;
   quant | tokens) run_python normjit_python "benchmarks/models/$name.py" "$@" ;;
   cuda-compile | cuda-launch)
     need_packages "${PYTHON_PACKAGES[@]}"

@@ -75,10 +75,7 @@ class Kernel {
       const OperandSpec& spec = specs()[index];
       const std::string_view name = spec.name;
       if (index > 0) {
-        arrays.push_back(
-            given[index] != nullptr
-                ? view_operand(spec, given[index], first)
-                : allocate_array(name, first, spec.dtype, output_shape(spec, arrays, rows)));
+        arrays.push_back(obtain(spec, given[index], arrays, rows));
       }
       const Tensor& tensor = arrays.back().tensor;
       bindings[index] = {
@@ -94,16 +91,32 @@ class Kernel {
 
   const std::vector<OperandSpec>& specs() const { return kernel_->code.operands; }
 
-  // `arrays` holds the inputs.
-  Dims output_shape(const OperandSpec& spec, const std::vector<Array>& arrays,
-                    const Dims& rows) const {
-    const bool may_be_gradient = spec.layout != Layout::element && spec.name.starts_with('d');
-    const OperandSpec* input =
-        may_be_gradient ? find_operand(specs(), std::string_view(spec.name).substr(1)) : nullptr;
-    if (input == nullptr || input->is_output) {
-      return usual_shape(spec, rows);
+  // The input whose gradient `spec` is, or null. `arrays` holds the inputs.
+  const Array* differentiated(const OperandSpec& spec, const std::vector<Array>& arrays) const {
+    if (!spec.is_output || !spec.name.starts_with('d')) {
+      return nullptr;
     }
-    return gradient_shape(spec, arrays[input - specs().data()].tensor.shape, rows);
+    const OperandSpec* input = find_operand(specs(), std::string_view(spec.name).substr(1));
+    const bool is_match = input != nullptr && !input->is_output && input->layout == spec.layout;
+    return is_match ? &arrays[input - specs().data()] : nullptr;
+  }
+
+  // Views what the caller gave for an operand after the first, or allocates it.
+  Array obtain(const OperandSpec& spec, PyObject* object, const std::vector<Array>& arrays,
+               const Dims& rows) const {
+    const Array* input = spec.layout == Layout::element ? nullptr : differentiated(spec, arrays);
+    if (object == nullptr) {
+      const Dims shape = input != nullptr ? gradient_shape(spec, input->tensor.shape, rows)
+                                          : usual_shape(spec, rows);
+      return allocate_array(spec.name, arrays.front(), spec.dtype, shape);
+    }
+    Array array = view_operand(spec, object, arrays.front());
+    // Its shape says which rows are summed, so any other would give another gradient.
+    if (input != nullptr && follows_one_axis(spec) && array.tensor.shape != input->tensor.shape) {
+      reject("{} has shape {}, but must have that of {}, {}", array.name, array.tensor.shape.text(),
+             input->name, input->tensor.shape.text());
+    }
+    return array;
   }
 
   std::string list_operands() const {

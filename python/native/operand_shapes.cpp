@@ -24,7 +24,7 @@ bool keeps_to_its_side(Layout layout, const Dims& leading, const Dims& rows) {
 }
 
 bool suits(const OperandSpec& spec, const Dims& leading, const Dims& rows) {
-  if (spec.layout == Layout::outer || spec.layout == Layout::inner) {
+  if (follows_one_axis(spec)) {
     return broadcasts_to(leading, rows) && keeps_to_its_side(spec.layout, leading, rows);
   }
   if (spec.is_output || spec.layout == Layout::element) {
@@ -61,10 +61,14 @@ size_t count_leading_axes(const OperandSpec& spec, const Dims& shape, const Dims
 }
 
 Dims gradient_shape(const OperandSpec& gradient, const Dims& input_shape, const Dims& rows) {
-  const bool is_like_input = gradient.layout == Layout::outer || gradient.layout == Layout::inner ||
-                             (gradient.layout == Layout::row && input_shape.size() > rows.size() &&
-                              input_shape.first(rows.size()) == rows);
-  return is_like_input ? input_shape : usual_shape(gradient, rows);
+  if (follows_one_axis(gradient)) {
+    return input_shape;
+  }
+  Dims shape = usual_shape(gradient, rows);
+  if (gradient.layout == Layout::row && input_shape.size() > rows.size()) {
+    shape.push_back(1);
+  }
+  return shape;
 }
 
 }  // namespace nj::python

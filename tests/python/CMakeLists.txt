@@ -15,4 +15,5 @@ set_property(TEST python PROPERTY COST 100)
 
 normjit_test(python_cuda_double
   COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/cuda_double/test_devices.py
+    ${CMAKE_CURRENT_SOURCE_DIR}/cuda_double/test_steps.py
   ENVIRONMENT ${environment} LD_LIBRARY_PATH=${NORMJIT_CUDA_DOUBLE_DIR} CUDA_DOUBLE_DEVICES=90,90)
