@@ -39,6 +39,11 @@ KernelKey key_of(const Plan& plan, const Target& target) {
   return key;
 }
 
+bool needs_kernel(const Plan& plan) {
+  return plan.op.hidden > 0 &&
+         std::ranges::any_of(plan.outputs, [](const auto& output) { return output.has_value(); });
+}
+
 Op described(const Plan& plan) {
   Op op = plan.op;
   for (size_t slot = 0; slot < kFixedNames.size(); ++slot) {
@@ -117,10 +122,17 @@ void set_output(Argument& planned, const Tensor& given) {
   planned.tensor = given;
 }
 
+void check_op(const Plan& plan) {
+  if (needs_kernel(plan)) {
+    const DefaultFloatMode float_mode;
+    Op op = described(plan);
+    op.eps = 0;  // It is a kernel argument, and may be negative.
+    validate(op);
+  }
+}
+
 Execution::Execution(const Plan& plan, const Target& target) : plan_(plan), family_(target.family) {
-  const bool has_outputs =
-      std::ranges::any_of(plan.outputs, [](const auto& output) { return output.has_value(); });
-  if (plan.op.hidden == 0 || !has_outputs) {
+  if (!needs_kernel(plan)) {
     return;
   }
   const normjit_kernel& kernel = kernel_for(plan, target);

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import random
 import re
 
 import pytest
@@ -10,6 +11,7 @@ from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import ShapeEnv, statically_known_true
 from torch.nn import functional
 
 import normjit
@@ -181,6 +183,119 @@ def test_tensors_without_data_meet_the_same_rules(message):
     for x in (randn(3, 8), torch.empty(3, 8, device="meta"), fake):
         with pytest.raises(normjit.ArgumentError, match=re.escape(message)):
             FAKE_MISTAKES[message](x)
+
+
+def random_call(rng):
+    """Returns one of the private operators and its arguments, which are wrong now and then."""
+
+    def mostly(usual, *others):
+        return usual if rng.random() < 0.94 else rng.choice(others)
+
+    def sizes(right):
+        return mostly(right, right[1:], [*right, 1], [size + 1 for size in right], [1] * 17)
+
+    def tensor(shape, usual=torch.float32):
+        others = (torch.float16, torch.float64, torch.complex64, torch.int8, torch.int64)
+        return torch.zeros(sizes(shape), dtype=mostly(usual, *others))
+
+    def optional(shape):
+        return rng.choice([None, tensor(shape)])
+
+    rows, row = rng.choice([[], [0], [1], [3], [2, 3]]), rng.choice([[0], [1], [4], [2, 2]])
+    whole = rows + row
+    x = tensor(whole, rng.choice([torch.float32, torch.bfloat16, torch.float64, torch.complex64]))
+    shared = (optional(row), optional(row), sizes(row))
+    offset = mostly(rng.choice([0.0, 0.0, 1.0]), 1e300, float("inf"))
+    if rng.random() < 0.5:
+        options = (mostly(1e-5, None, -1.0, float("nan")), offset, rng.random() < 0.5)
+        return torch.ops.normjit._norm, (x, optional(whole), *shared, *options)
+    kept = rng.choice([rows + [1] * len(row), [torch.Size(rows).numel()]])
+    saved = (tensor(whole), optional(whole), x, optional(kept), tensor(kept))
+    mask = [rng.random() < chance for chance in (0.8, 0.3, 0.3)]
+    return torch.ops.normjit._norm_backward, (*saved, *shared, offset, mask)
+
+
+def outcome(operator, arguments, convert):
+    """Returns the message of a refusal, or the layouts of the outputs."""
+    try:
+        outputs = operator(*(convert(x) if torch.is_tensor(x) else x for x in arguments))
+    except normjit.ArgumentError as error:
+        return str(error)
+    return [None if x is None else (x.dtype, x.shape, x.is_contiguous()) for x in outputs]
+
+
+def test_meta_and_real_calls_accept_refuse_and_return_the_same():
+    rng = random.Random(0)
+    seen = set()
+    for _ in range(500):
+        operator, arguments = random_call(rng)
+        real = outcome(operator, arguments, lambda x: x)
+        assert outcome(operator, arguments, lambda x: x.to("meta")) == real, arguments
+        assert outcome(operator, arguments, FakeTensorMode().from_tensor) == real, arguments
+        seen.add((operator, isinstance(real, str)))
+    assert len(seen) == 4
+
+
+def test_one_trace_serves_any_leading_sizes(monkeypatch):
+    class Block(nn.Module):
+        def forward(self, x, residual, weight):
+            return normjit.torch.add_rms_norm(x, residual, [8], weight)
+
+    calls = [leaves((a, b, 8), (a, b, 8), (8,)) for a, b in ((3, 5), (8, 8), (2, 7))]
+    monkeypatch.setattr("torch._dynamo.config.error_on_recompile", True)
+    compiled = torch.compile(Block(), backend="aot_eager", fullgraph=True, dynamic=True)
+    leading = dict(enumerate(torch.export.dims("batch", "length")))
+    exported = torch.export.export(Block(), (*calls[0],), dynamic_shapes=(leading, leading, None))
+    for inputs in calls:
+        results = []
+        for function in (Block(), compiled, exported.module()):
+            y, total = function(*inputs)
+            results.append((y, total, *torch.autograd.grad((y * total).sum(), inputs)))
+        torch.testing.assert_close(results[1:], [results[0]] * 2)
+
+
+def test_sizes_may_depend_on_data():
+    environment = ShapeEnv()
+    rows, other_rows, third_rows, width = (environment.create_unbacked_symint() for _ in range(4))
+    with FakeTensorMode(shape_env=environment):
+        x, residual = torch.empty(rows, width), torch.empty(other_rows, width)
+        y, total, _, rstd = torch.ops.normjit._norm(x, residual, None, None, [width], 1, 0, False)
+        assert statically_known_true(rows == other_rows)
+        assert str([*y.shape, *rstd.shape]) == str([rows, width, rows, 1])
+        dx, dweight, _ = torch.ops.normjit._norm_backward(
+            y, None, total, None, rstd, torch.empty(8), None, [width], 0, [True, True, False]
+        )
+        assert (str(dx.shape[0]), dx.shape[1], dweight.shape) == (str(rows), 8, (8,))
+        y, _ = normjit.torch.add_rms_norm(torch.empty(third_rows, 8), torch.empty(3, 8), [8])
+        assert y.shape == (3, 8)
+
+
+def test_rows_chosen_by_data_compile_and_export():
+    class Block(nn.Module):
+        def forward(self, x, residual):
+            chosen = x[x[:, 0] > 0], residual[residual[:, 0] < 0]
+            return normjit.torch.add_rms_norm(*chosen, [8])
+
+    x = randn(6, 8)
+    compiled = torch.compile(Block(), backend="aot_eager", fullgraph=True, dynamic=True)
+    for traced in (compiled, torch.export.export(Block(), (x, -x)).module()):
+        for rows in (x, x.abs()):
+            torch.testing.assert_close(traced(rows, -rows), Block()(rows, -rows))
+
+
+def test_errors_name_symbolic_sizes():
+    environment = ShapeEnv()
+    rows = environment.create_unbacked_symint()
+    torch._check(rows <= 2)
+    mode = FakeTensorMode(shape_env=environment)
+    dynamic = mode.from_tensor(torch.empty(3, 8), static_shapes=False)
+    with mode:
+        with pytest.raises(normjit.ArgumentError, match=re.escape("end in it, but is [3, 8]")):
+            normjit.torch.rms_norm(dynamic, [7])
+        with pytest.raises(normjit.ArgumentError, match=re.escape("input is really [u0, 8]")):
+            normjit.torch.rms_norm(torch.empty(rows, 8), [7])
+        with pytest.raises(normjit.ArgumentError, match=re.escape("input has shape [u0, 8]")):
+            normjit.torch.add_rms_norm(torch.empty(rows, 8), torch.empty(3, 8), [8])
 
 
 def test_one_size_may_stand_for_normalized_shape():

@@ -4,6 +4,8 @@ from typing import Any, TypeVar, final, type_check_only
 # A PyTorch tensor, a NumPy array, or any other array with __dlpack__.
 _Array = TypeVar("_Array")
 _Shape = int | Sequence[int]
+# A dtype and a shape for each output. A size of None is that of the input.
+_Planned = tuple[tuple[str, tuple[int | None, ...]] | None, ...]
 
 version: str
 
@@ -85,3 +87,7 @@ def training_backward(
     weight_offset: float,
     output_mask: Sequence[bool],
 ) -> tuple[_Array | None, _Array | None, _Array | None]: ...
+
+# These take the arguments of the two above, with a dtype and a shape in place of each array.
+def plan_forward(*arguments: Any) -> _Planned: ...
+def plan_backward(*arguments: Any) -> _Planned: ...

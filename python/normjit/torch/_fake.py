@@ -1,118 +1,99 @@
 """What the private operators return, for tensors without data.
 
-A call comes here as soon as one of its tensors is on the meta device, so these rules must refuse
-what the real ones in runtime/operators/rules.cpp refuse.
+The checks, dtypes and shapes are those of runtime/operators/rules.cpp. Those rules take plain
+numbers, so this module only translates symbolic sizes, without fixing their values. It counts on
+every shape lining up with that of `input` at the last axis.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from normjit._errors import ArgumentError
+from normjit.lib import _native
 
 Tensors = tuple[Tensor | None, ...]
+_Shapes = Mapping[str, Sequence[int]]
 
-_REAL = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-_COMPLEX = (torch.complex64, torch.complex128)
-
-
-def _require_sizes(sizes: Sequence[int], expected: Sequence[int], mistake: str) -> None:
-    if len(sizes) != len(expected):
-        raise ArgumentError(mistake)
-    for size, other in zip(sizes, expected, strict=True):
-        # Unlike an `if`, this can take a size that depends on data.
-        torch._check_with(ArgumentError, size == other, lambda: mistake)
+# Their sizes may differ from those of `input`, and come from the forward operator.
+_STATISTICS = ("mean", "rstd")
 
 
-def _check(input: Tensor, shape: Sequence[int], like: str, **tensors: Tensor | None) -> None:
-    """Checks tensors that must have `shape`, which is that of `like`."""
+def _traced_value(size: int | torch.SymInt) -> int | None:
+    """None for a size that depends on data. Unlike `int(size)`, this adds no guard."""
+    value: Any = size.node.hint if isinstance(size, torch.SymInt) else size
+    return None if value is None else int(value)
+
+
+def _plain_shapes(shapes: _Shapes) -> dict[str, list[int]]:
+    """A size that depends on data takes the value of another shape's on its axis, or else 1."""
+    values = {name: [*map(_traced_value, shape)] for name, shape in shapes.items()}
+    known: dict[int, int] = {}
+    for name in sorted(values, key=lambda name: name in _STATISTICS):
+        for axis, value in enumerate(values[name], -len(values[name])):
+            if value is not None:
+                known.setdefault(axis, value)
+    return {
+        name: [
+            known.get(axis, 1) if value is None else value
+            for axis, value in enumerate(shape, -len(shape))
+        ]
+        for name, shape in values.items()
+    }
+
+
+def _equate(name: str, shape: Sequence[int], whole: Sequence[int]) -> None:
+    """Tells the tracer what the rules have found of the values: that `whole` ends in `shape`."""
+    for size, other in zip(shape, whole[-len(shape) :], strict=True):
+        torch._check_with(
+            ArgumentError,
+            size == other,
+            lambda: f"{name} has the sizes {[*shape]}, but input has shape {[*whole]}",
+        )
+
+
+def _empty(input: Tensor, dtype: str, shape: Sequence[int | None]) -> Tensor:
+    pairs = zip(shape, input.shape[-len(shape) :], strict=True)
+    sizes = [own if size is None else size for size, own in pairs]
+    return input.new_empty(sizes, dtype=getattr(torch, dtype))
+
+
+def _outputs(plan: Callable[..., Any], names: Sequence[str], arguments: Sequence[Any]) -> Tensors:
+    """`arguments` are the tensors that `names` lists, then `normalized_shape`, then options."""
+    normalized_shape, *options = arguments[len(names) :]
+    tensors = {name: each for name, each in zip(names, arguments, strict=False) if each is not None}
+    input = tensors["input"]
+    shapes = {"normalized_shape": normalized_shape}
     for name, tensor in tensors.items():
-        if tensor is None:
-            continue
+        # A call comes here as soon as one of its tensors is on the meta device.
         if tensor.device != input.device:
             raise ArgumentError(f"{name} is on {tensor.device}, but input is on {input.device}")
-        if tensor.dtype not in _REAL and not (tensor.dtype in _COMPLEX and input.is_complex()):
-            raise ArgumentError(
-                f"{name} has dtype {tensor.dtype}, but must have f16, bf16, f32 or f64"
-            )
-        mistake = f"{name} has shape {[*tensor.shape]}, but must have {[*shape]}, like {like}"
-        _require_sizes(tensor.shape, shape, mistake)
+        shapes[name] = tensor.shape
+
+    plain = _plain_shapes(shapes)
+    described = {name: (str(tensor.dtype), plain[name]) for name, tensor in tensors.items()}
+    try:
+        outputs = plan(*map(described.get, names), plain["normalized_shape"], *options)
+    except ArgumentError as error:
+        notes = [
+            f"; {name} is really {[*shape]}, which depends on data"
+            for name, shape in shapes.items()
+            if None in map(_traced_value, shape)
+        ]
+        raise ArgumentError("".join([str(error), *notes])) from None
+
+    for name, shape in shapes.items():
+        if name not in _STATISTICS:
+            _equate(name, shape, input.shape)
+    return tuple(None if output is None else _empty(input, *output) for output in outputs)
 
 
-def _check_common(
-    input: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    normalized_shape: Sequence[int],
-    weight_offset: float,
-) -> None:
-    if not normalized_shape:
-        raise ArgumentError("Expected normalized_shape to be at least 1-dimensional, but it is []")
-    _check(input, normalized_shape, "normalized_shape", weight=weight, bias=bias)
-    _require_sizes(
-        input.shape[-len(normalized_shape) :],
-        normalized_shape,
-        f"Given normalized_shape={[*normalized_shape]}, the shape of input must end in it, "
-        f"but is {[*input.shape]}",
-    )
-    if weight is None and weight_offset != 0:
-        raise ArgumentError(f"weight_offset is {weight_offset}, but there is no weight")
+def norm(*arguments: Any) -> Tensors:
+    return _outputs(_native.plan_forward, ("input", "residual", "weight", "bias"), arguments)
 
 
-def _statistics_shape(input: Tensor, normalized_shape: Sequence[int]) -> tuple[int, ...]:
-    axes = len(normalized_shape)
-    return (*input.shape[:-axes], *[1] * axes)
-
-
-def _dense_like(tensor: Tensor | None) -> Tensor | None:
-    return None if tensor is None else tensor.new_empty(tensor.shape)
-
-
-def norm(
-    input: Tensor,
-    residual: Tensor | None,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    normalized_shape: Sequence[int],
-    eps: float | None,
-    weight_offset: float,
-    centered: bool,
-) -> Tensors:
-    takes_complex = not centered and residual is None
-    if input.dtype not in _REAL and not (takes_complex and input.dtype in _COMPLEX):
-        raise ArgumentError(f"input has dtype {input.dtype}, but must have f16, bf16, f32 or f64")
-    _check_common(input, weight, bias, normalized_shape, weight_offset)
-    _check(input, input.shape, "input", residual=residual)
-
-    kept = _statistics_shape(input, normalized_shape)
-    is_double = any(
-        tensor is not None and tensor.dtype == torch.float64
-        for tensor in (input, residual, weight, bias)
-    )
-    dtype = torch.float64 if is_double else torch.float32
-    mean = input.new_empty(kept, dtype=dtype) if centered else None
-    rstd = None if input.is_complex() else input.new_empty(kept, dtype=dtype)
-    return _dense_like(input), _dense_like(residual), mean, rstd
-
-
-def norm_backward(
-    grad_y: Tensor,
-    grad_sum: Tensor | None,
-    input: Tensor,
-    mean: Tensor | None,
-    rstd: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    normalized_shape: Sequence[int],
-    weight_offset: float,
-    output_mask: Sequence[bool],
-) -> Tensors:
-    _check_common(input, weight, bias, normalized_shape, weight_offset)
-    _check(input, input.shape, "input", grad_y=grad_y, grad_sum=grad_sum)
-    kept = _statistics_shape(input, normalized_shape)
-    _check(input, kept, "the forward operator's", mean=mean, rstd=rstd)
-    return tuple(
-        _dense_like(tensor) if wanted else None
-        for tensor, wanted in zip((input, weight, bias), output_mask, strict=True)
-    )
+def norm_backward(*arguments: Any) -> Tensors:
+    names = ("grad_y", "grad_sum", "input", "mean", "rstd", "weight", "bias")
+    return _outputs(_native.plan_backward, names, arguments)
