@@ -57,17 +57,20 @@ def precompile(
     targets: str | Iterable[str] = "cpu",
     output: str | os.PathLike[str] | None = None,
     threads: int | None = None,
+    fusions: bool = False,
 ) -> None:
     """Compiles kernels in parallel, for op descriptions, model configs, or what `model` returns.
 
     A description or a config is a dict, JSON text or a path. With `output`, it makes or adds to a
     bundle in that folder. Without, it warms up this process. Ctrl-C stops it after the kernels
-    under way, and those that are finished stay.
+    under way, and those that are finished stay. With `fusions`, a config also stands for the
+    chains that `model` lists with that option.
     """
     job = {
         "inputs": list(_job_inputs(inputs)),
         "targets": [targets] if isinstance(targets, str) else list(targets),
         "output": None if output is None else os.fspath(output),
         "threads": threads,
+        "model": {"fusions": fusions},
     }
     _native.precompile(to_json(job))

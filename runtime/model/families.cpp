@@ -10,9 +10,12 @@
 namespace nj::model {
 namespace {
 
-constexpr auto kFamilyKeys = std::to_array<std::string_view>(
-    {"like", "prefix", "defaults", "nullable", "op", "fused", "norms", "more_norms", "parts"});
+constexpr auto kFamilyKeys =
+    std::to_array<std::string_view>({"like", "prefix", "defaults", "nullable", "op", "fused",
+                                     "norms", "more_norms", "sandwiches", "parts"});
 constexpr auto kRuleKeys = std::to_array<std::string_view>({"sites", "when", "add", "op", "fused"});
+constexpr auto kSandwichKeys =
+    std::to_array<std::string_view>({"post", "scale", "next", "when", "fused"});
 constexpr auto kPartKeys =
     std::to_array<std::string_view>({"config", "family", "default_family", "prefix"});
 
@@ -43,6 +46,11 @@ std::vector<std::string> strings_at(const Json& object, std::string_view key) {
   return strings;
 }
 
+std::optional<std::string> string_at(const Json& object, std::string_view key) {
+  const Json* value = object.find(key);
+  return value == nullptr ? std::nullopt : std::optional(value->as_string(key));
+}
+
 Rule read_rule(const Json& json) {
   json.check_keys("an item of norms", kRuleKeys);
   Rule rule{.sites = strings_at(json, "sites"),
@@ -54,6 +62,15 @@ Rule read_rule(const Json& json) {
     reject("each item of norms needs sites, the paths of its modules");
   }
   return rule;
+}
+
+Sandwich read_sandwich(const Json& json) {
+  json.check_keys("an item of sandwiches", kSandwichKeys);
+  return {.post = json.at("post").as_string("post"),
+          .scale = string_at(json, "scale"),
+          .next = string_at(json, "next"),
+          .when = value_or(json, "when", true),
+          .fused = object_at(json, "fused")};
 }
 
 Part read_part(const Json& json) {
@@ -88,6 +105,13 @@ void apply_entry(const Json& entry, Family& family) {
     for (const Json& rule : list_at(entry, key)) {
       family.rules.push_back(read_rule(rule));
     }
+  }
+  // Other norms may have the same paths in other places, so they inherit no sandwiches.
+  if (entry.find("norms") != nullptr || entry.find("sandwiches") != nullptr) {
+    family.sandwiches.clear();
+  }
+  for (const Json& sandwich : list_at(entry, "sandwiches")) {
+    family.sandwiches.push_back(read_sandwich(sandwich));
   }
   if (entry.find("parts") != nullptr) {
     family.parts.clear();

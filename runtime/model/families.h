@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -18,6 +19,15 @@ struct Rule {
   Json when = true;  // Whether the model has them.
   Json add = false;  // Whether their input is a residual sum.
   Json op = Json::Object();
+  Json fused = Json::Object();
+};
+
+// A norm on a branch's output, the residual add after it, and the norm of that sum.
+struct Sandwich {
+  std::string post;                  // A site of the family's rules.
+  std::optional<std::string> scale;  // The path of a tensor that multiplies the sum.
+  std::optional<std::string> next;   // A site too, with N+1 for the next layer's index.
+  Json when = true;
   Json fused = Json::Object();
 };
 
@@ -38,6 +48,7 @@ struct Family {
   Json op = Json::Object();
   Json fused = Json::Object();
   std::vector<Rule> rules;
+  std::vector<Sandwich> sandwiches;
   std::vector<Part> parts;
 };
 

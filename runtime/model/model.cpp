@@ -1,5 +1,6 @@
 #include "runtime/model/model.h"
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <map>
@@ -7,8 +8,11 @@
 
 #include "runtime/core/error.h"
 #include "runtime/core/file.h"
+#include "runtime/core/short_form.h"
 #include "runtime/core/text.h"
 #include "runtime/model/families.h"
+#include "runtime/model/family_ops.h"
+#include "runtime/model/sandwich.h"
 #include "runtime/model/scope.h"
 
 namespace nj::model {
@@ -16,9 +20,7 @@ namespace {
 
 constexpr int kMaxPartDepth = 8;
 
-constexpr auto kOptionKeys = std::to_array<std::string_view>({"dtype", "families"});
-constexpr auto kNumberKeys = std::to_array<std::string_view>({"eps", "x_scale", "weight_offset"});
-constexpr auto kSwitchKeys = std::to_array<std::string_view>({"weight", "bias", "pre_bias"});
+constexpr auto kOptionKeys = std::to_array<std::string_view>({"dtype", "families", "fusions"});
 
 DType read_dtype(const Json& json, std::string_view what) {
   const DType dtype = parse_dtype(json.as_string(what), what, is_real);
@@ -47,35 +49,27 @@ std::optional<DType> find_dtype(const Json& config) {
   return std::nullopt;
 }
 
-// Replaces the expressions of an op's description with their values.
-Json evaluate_op(Json description, Scope& scope) {
-  if (const Json* expression = description.find("hidden")) {
-    const Value hidden = scope.evaluate(*expression);
-    description.set("hidden", hidden.json.as_integer(hidden.name, 1, kMaxHidden));
-  }
-  for (const std::string_view key : kNumberKeys) {
-    if (const Json* expression = description.find(key)) {
-      const Value number = scope.evaluate(*expression);
-      description.set(key, number.json.as_number(number.name));
-    }
-  }
-  for (const std::string_view key : kSwitchKeys) {
-    if (const Json* expression = description.find(key)) {
-      description.set(key, scope.holds(*expression));
-    }
-  }
-  return description;
-}
-
 std::string joined_path(const std::string& prefix, const std::string& path) {
   return prefix.empty() ? path : prefix + "." + path;
+}
+
+// A module's path, and the operands that take its parameters.
+std::string with_operands(const std::string& path, const Op& op, const std::string& prefix) {
+  std::vector<std::string> names;
+  if (op.weight) {
+    names.push_back(prefix + "weight");
+  }
+  if (op.bias) {
+    names.push_back(prefix + "bias");
+  }
+  return names.empty() ? path : fmt::format("{} ({})", path, join(names));
 }
 
 // Adds the ops of a config, and of the configs nested in it, to a model.
 class Collector {
  public:
-  Collector(Model& model, const Json& own_families, Budget& budget)
-      : model_(&model), families_(&own_families), budget_(&budget) {}
+  Collector(Model& model, const Options& options, Budget& budget)
+      : model_(&model), options_(&options), budget_(&budget) {}
 
   void collect(const Value& config, const Family& family, const std::string& prefix, int depth) {
     config.json.as_object(config.name);
@@ -90,11 +84,23 @@ class Collector {
         collect(nested, family_of(part, nested), joined_path(prefix, part.prefix), depth + 1);
       }
     }
+    FamilyOps ops(family, model_->dtype, scope, *budget_);
     for (const Rule& rule : family.rules) {
       try {
-        collect_rule(rule, family, scope, prefix);
+        collect_rule(rule, ops, scope, prefix);
       } catch (const Error& error) {
         reject("{} (needed for {})", error.what(), joined_path(prefix, rule.sites.front()));
+      }
+    }
+    if (!options_->fusions) {
+      return;
+    }
+    for (const Sandwich& sandwich : family.sandwiches) {
+      try {
+        collect_sandwich(sandwich, ops, prefix);
+      } catch (const Error& error) {
+        reject("{} (needed for the sandwich of {})", error.what(),
+               joined_path(prefix, sandwich.post));
       }
     }
   }
@@ -104,47 +110,64 @@ class Collector {
     if (part.names_own_family) {
       budget_->search(config.json, "model_type");
       if (const Json* type = config.json.find("model_type")) {
-        return find_family(type->as_string(config.name + ".model_type"), *families_, *budget_);
+        return find_family(type->as_string(config.name + ".model_type"), options_->families,
+                           *budget_);
       }
     }
-    return find_family(part.family, *families_, *budget_);
+    return find_family(part.family, options_->families, *budget_);
   }
 
-  void collect_rule(const Rule& rule, const Family& family, Scope& scope,
-                    const std::string& prefix) {
+  void collect_rule(const Rule& rule, FamilyOps& ops, Scope& scope, const std::string& prefix) {
     if (!scope.holds(rule.when)) {
       return;
     }
-    Json description = Json::Object{{"dtype", name_of(model_->dtype)}};
-    description = merged(merged(description, family.op), rule.op);
-    add(evaluate_op(description, scope), rule, prefix);
+    add_sites(position_of(ops.plain(rule)), rule, prefix);
     if (scope.holds(rule.add)) {
-      description = merged(merged(description, family.fused), rule.fused);
-      description.set("residual", true);
-      add(evaluate_op(description, scope), rule, prefix);
+      add_sites(position_of(ops.fused(rule)), rule, prefix);
     }
   }
 
-  void add(const Json& description, const Rule& rule, const std::string& prefix) {
-    budget_->use(description);
-    const Op op = parse_op(description);
-    std::vector<ModelOp>& ops = model_->ops;
-    const auto [entry, is_new] = positions_.emplace(nj::to_json(op).dump(), ops.size());
-    const size_t position = entry->second;
-    if (is_new) {
-      ops.push_back({.sites = {}, .op = op});
+  void collect_sandwich(const Sandwich& sandwich, FamilyOps& ops, const std::string& prefix) {
+    const std::optional<SandwichOps> found = ops.halves(sandwich);
+    if (!found) {
+      return;
     }
+    const Op chain = chain_of(*found);
+    budget_->use(nj::to_json(chain));
+    std::string site = with_operands(joined_path(prefix, sandwich.post), found->post, kPostPrefix);
+    if (sandwich.scale) {
+      site += fmt::format(" -> {} ({})", joined_path(prefix, *sandwich.scale), kSumScale);
+    }
+    if (sandwich.next) {
+      site += " -> " + with_operands(joined_path(prefix, *sandwich.next), found->fused, "");
+    }
+    add_site(position_of(chain), std::move(site));
+  }
+
+  // Adds the op to the model if it is new.
+  size_t position_of(const Op& op) {
+    const auto [entry, is_new] = positions_.emplace(nj::to_json(op).dump(), model_->ops.size());
+    if (is_new) {
+      model_->ops.push_back({.sites = {}, .op = op});
+    }
+    return entry->second;
+  }
+
+  void add_sites(size_t position, const Rule& rule, const std::string& prefix) {
     for (const std::string& site : rule.sites) {
-      std::string path = joined_path(prefix, site);
-      budget_->use(path.size());
-      if (listed_sites_.emplace(position, path).second) {
-        ops[position].sites.push_back(std::move(path));
-      }
+      add_site(position, joined_path(prefix, site));
+    }
+  }
+
+  void add_site(size_t position, std::string site) {
+    budget_->use(site.size());
+    if (listed_sites_.emplace(position, site).second) {
+      model_->ops[position].sites.push_back(std::move(site));
     }
   }
 
   Model* model_;
-  const Json* families_;
+  const Options* options_;
   Budget* budget_;
   std::map<std::string, size_t> positions_;  // Of the model's ops, by their descriptions.
   std::set<std::pair<size_t, std::string>> listed_sites_;
@@ -166,6 +189,9 @@ Options parse_options(const Json& options) {
     parsed.families = families->is_string() ? Json::parse(read_file(name), name) : *families;
     parsed.families.as_object(name);
   }
+  if (const Json* fusions = options.find("fusions")) {
+    parsed.fusions = fusions->as_bool("fusions");
+  }
   return parsed;
 }
 
@@ -184,8 +210,10 @@ Model describe(const Json& config, const Options& options) {
               .dtype = dtype.value_or(kDefaultDType),
               .dtype_is_default = !dtype,
               .ops = {}};
-  Collector(model, options.families, budget)
-      .collect({.json = config, .name = ""}, family, family.prefix, 0);
+  Collector(model, options, budget).collect({.json = config, .name = ""}, family, family.prefix, 0);
+  if (options.fusions) {
+    std::ranges::stable_partition(model.ops, is_short_form, &ModelOp::op);
+  }
   return model;
 }
 

@@ -15,13 +15,16 @@ inline constexpr DType kDefaultDType = DType::f32;
 struct Options {
   std::optional<DType> dtype = {};  // Overrides the config's.
   Json families = {};               // Null, or a table of the user's own.
+  bool fusions = false;             // Whether chains of steps are listed too.
 };
 
-// Reads null, or an object with "dtype" and "families" (a table, or the path of one).
+// Reads null, or an object with "dtype", "families" (a table, or the path of one) and "fusions".
 Options parse_options(const Json& options);
 
 struct ModelOp {
-  std::vector<std::string> sites;  // Module paths, with N for each index.
+  // Module paths, with N for each index. A chain's site is several: "a (post_weight) -> b
+  // (weight)".
+  std::vector<std::string> sites;
   Op op;
 };
 
@@ -29,7 +32,8 @@ struct Model {
   std::string family;
   DType dtype = kDefaultDType;
   bool dtype_is_default = false;
-  std::vector<ModelOp> ops;  // Distinct. A site that follows a residual add is in two of them.
+  // Distinct, with the chains last. A site that follows a residual add is in two short forms.
+  std::vector<ModelOp> ops;
 };
 
 Model describe(const Json& config, const Options& options);

@@ -8,7 +8,7 @@ namespace {
 
 model::Model read_model(std::string_view text) {
   const Json config = Json::parse(text, "the config");
-  Json options;
+  Json options = Json::Object{{"fusions", true}};
   // A string would be the path of a file, which a fuzzer has no business opening.
   if (const Json* families = config.find("families");
       families != nullptr && families->is_object()) {

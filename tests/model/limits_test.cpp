@@ -24,7 +24,7 @@ std::string repeated(int count, std::string_view pattern, std::string_view separ
 std::vector<normjit::ModelOp> describe(const std::string& families,
                                        const std::string& config = R"("hidden_size": 64)") {
   return normjit::detail::load_model(normjit_model_parse, R"({"model_type": "f0", )" + config + "}",
-                                     R"({"families": {)" + families + "}}");
+                                     R"({"fusions": true, "families": {)" + families + "}}");
 }
 
 double width_of(const std::vector<normjit::ModelOp>& ops) {
@@ -84,6 +84,17 @@ TEST_CASE("families that multiply their size are refused") {
                                  R"(, "f5000": {"like": "llama", "op": {)" +
                                  repeated(50000, R"("k{0}": 1)") + "}}";
   CHECK_THROWS_WITH(describe(growing_op), Contains("limit of 4 MB"));
+}
+
+TEST_CASE("sandwiches that use a large norm again and again are refused") {
+  const std::string sandwiches =
+      R"("f0": {"like": "llama", "sandwiches": [)" + repeated(20000, R"({{"post": "s"}})") + "], ";
+  const std::string switched_off = repeated(20000, R"({{"sites": ["s"], "when": false}})");
+  CHECK_THROWS_WITH(describe(sandwiches + R"("norms": [)" + switched_off + "]}"),
+                    Contains("limit of 4 MB"));
+  const std::string long_prefix = R"("prefix": ")" + std::string(100000, 'p') + '"';
+  CHECK_THROWS_WITH(describe(sandwiches + long_prefix + R"(, "norms": [{"sites": ["s"]}]})"),
+                    Contains("limit of 4 MB"));
 }
 
 TEST_CASE("families that search a large config again and again are refused") {

@@ -84,6 +84,7 @@ GEMMA4_AUDIO = {
     "hidden_size": 40,
     "subsampling_conv_channels": [16, 8],
     "output_proj_dims": 24,
+    "residual_weight": 0.3,
 }
 GRANITE_HYBRID = {
     **TEXT,
@@ -137,7 +138,7 @@ CONFIGS = {
     "gemma3_text": HEADS,
     "gemma4": {
         "text_config": GEMMA4,
-        "vision_config": {**VISION, "head_dim": 24},
+        "vision_config": {**VISION, "head_dim": 24, "num_key_value_heads": 2},
         "audio_config": GEMMA4_AUDIO,
     },
     "gemma4_text": GEMMA4,

@@ -16,10 +16,10 @@ DOCS = (ROOT / "docs/models.md").read_text()
 CONFIG = {"model_type": "granite", "hidden_size": 64, "residual_multiplier": 0.25}
 
 
-def command(*arguments, **environment):
+def command(*arguments, name="model", **environment):
     program = Path(normjit.__file__).parent / "bin/normjit"
     return subprocess.run(
-        [program, "model", *arguments],
+        [program, name, *arguments],
         capture_output=True,
         text=True,
         env=os.environ | environment,
@@ -56,6 +56,28 @@ def test_a_second_run_needs_no_compiler(folder):
     second = command(*arguments, "--json", NORMJIT_CACHE_DIR=cache, NORMJIT_NO_COMPILE="1")
     runs = [entry["run"] for entry in json.loads(second.stdout)]
     assert [(run["origin"], run["passed"]) for run in runs] == [("cache", True)] * 2
+
+
+def test_each_command_takes_fusions(tmp_path):
+    config = {"model_type": "gemma4_text", "hidden_size": 64, "dtype": "bfloat16"}
+    config |= {"head_dim": 64, "global_head_dim": 64, "hidden_size_per_layer_input": 64}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    ops = normjit.model(config, fusions=True)
+    assert len(ops) == len(normjit.model(config)) + 3
+
+    def output(name, *arguments):
+        cache = str(tmp_path / "cache")
+        result = command(
+            tmp_path, "--fusions", "--json", *arguments, name=name, NORMJIT_CACHE_DIR=cache
+        )
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    runs = output("model", "--run", "--rows", "8")
+    assert [(entry["sites"], entry["op"]) for entry in runs] == ops
+    assert all(entry["run"]["passed"] for entry in runs)
+    assert output("precompile", "-o", tmp_path / "bundle")["compiled"] == len(ops)
+    assert len(output("tune", "--forget")) == len(ops)
 
 
 def test_the_refusal_of_an_unknown_family_shows_a_file_that_works(tmp_path):

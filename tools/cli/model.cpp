@@ -28,6 +28,8 @@ class ModelCommand final : public Command {
                    "The model's type; by default the config's, or f32 if it names none");
     arguments.text("--families", families_, Need::optional,
                    "A JSON file of further model families");
+    arguments.flag("--fusions", fusions_,
+                   "Also list the chains that do a norm, an add and a norm in one launch");
     arguments.flag("--json", json_, "Print the result as JSON");
     arguments.flag("--run", run_, "Also compile or load each kernel, check it and time it");
     trial_.declare(arguments);
@@ -36,7 +38,8 @@ class ModelCommand final : public Command {
   int run() override {
     const model::Model model = model::read(
         config_, model::parse_options(Json::Object{{"dtype", unless_empty(dtype_)},
-                                                   {"families", unless_empty(families_)}}));
+                                                   {"families", unless_empty(families_)},
+                                                   {"fusions", fusions_}}));
     if (model.dtype_is_default) {
       fmt::print(stderr, "normjit: the config names no dtype, so this is for {}; see --dtype\n",
                  name_of(model.dtype));
@@ -79,6 +82,7 @@ class ModelCommand final : public Command {
   std::string config_;
   std::string dtype_;
   std::string families_;
+  bool fusions_ = false;
   bool json_ = false;
   bool run_ = false;
   TrialArguments trial_;

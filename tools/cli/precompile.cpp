@@ -52,6 +52,7 @@ class PrecompileCommand final : public Command {
     arguments.text("--dtype", dtype_, Need::optional, "The models' type; by default each config's");
     arguments.text("--families", families_, Need::optional,
                    "A JSON file of further model families");
+    arguments.flag("--fusions", fusions_, "Also compile the models' chains; see model --fusions");
     arguments.number("-j,--threads", threads_, 1, kMaxPrecompileThreads,
                      "How many kernels compile at once; by default, one for each processor");
     arguments.flag("--json", json_, "Print the result as JSON");
@@ -87,8 +88,9 @@ class PrecompileCommand final : public Command {
         {"targets", targets_.empty() ? Json() : Json::Array(targets.begin(), targets.end())},
         {"threads", threads_ == 0 ? Json() : Json(threads_)},
         {"schedule", schedule_.empty() ? Json() : Json::parse(schedule_, "--schedule")},
-        {"model",
-         Json::Object{{"dtype", unless_empty(dtype_)}, {"families", unless_empty(families_)}}}};
+        {"model", Json::Object{{"dtype", unless_empty(dtype_)},
+                               {"families", unless_empty(families_)},
+                               {"fusions", fusions_}}}};
   }
 
   void print_summary(const PrecompileReport& report, double seconds) const {
@@ -116,6 +118,7 @@ class PrecompileCommand final : public Command {
   std::string dtype_;
   std::string families_;
   int64_t threads_ = 0;
+  bool fusions_ = false;
   bool json_ = false;
 };
 

@@ -62,6 +62,7 @@ class TuneCommand final : public Command {
     op_.declare(arguments);
     arguments.text("--families", families_, Need::optional,
                    "If OP is a model's config or folder: a JSON file of further model families");
+    arguments.flag("--fusions", fusions_, "Also tune a model's chains; see model --fusions");
     arguments.text("--target", target_, Need::optional,
                    "cpu or cuda, or an architecture that this device runs, such as cpu:x86-64-v3");
     arguments.text("--toolchain", toolchain_, Need::optional, "For CUDA: nvrtc or mlir");
@@ -110,6 +111,7 @@ class TuneCommand final : public Command {
     }
     Json options = flags;
     options.set("families", unless_empty(families_));
+    options.set("fusions", fusions_);
     std::vector<Op> ops;
     for (const model::ModelOp& entry : model::describe(json, model::parse_options(options)).ops) {
       ops.push_back(entry.op);
@@ -212,6 +214,7 @@ class TuneCommand final : public Command {
   std::string toolchain_;
   std::vector<std::string> rows_;
   int64_t threads_ = 0;
+  bool fusions_ = false;
   bool reorder_ = false;
   bool forget_ = false;
   bool json_ = false;

@@ -16,7 +16,9 @@ typedef struct normjit_model normjit_model;
 typedef struct normjit_model_op {
   /** A description for normjit_kernel_create(). */
   const char* op_json;
-  /** Paths of modules with N for each index, such as "model.layers.N.input_layernorm". */
+  /** Paths of modules with N for each index, such as "model.layers.N.input_layernorm".
+   * A chain's site has several, each with the operands that take its parameters:
+   * "model.layers.N.post_mlp_layernorm (post_weight) -> model.norm (weight)". */
   const char* const* sites;
   size_t site_count;
 } normjit_model_op;
@@ -26,7 +28,9 @@ typedef struct normjit_model_op {
  * `options_json` is null or an object with any of:
  *
  *     "dtype"     the model's type; by default the config's, or "f32" if it names none
- *     "families"  further model families: a table of them, or the path of a file that holds one */
+ *     "families"  further model families: a table of them, or the path of a file that holds one
+ *     "fusions"   true to list, after the other ops, the chains of steps that do a branch's norm,
+ *                 the residual add and the next norm in one launch */
 NORMJIT_API normjit_status normjit_model_read(const char* path, const char* options_json,
                                               normjit_model** out_model);
 

@@ -14,6 +14,7 @@ namespace normjit {
 /// One distinct op, and the places that use it. See normjit_model_ops().
 struct ModelOp {
   /// Paths of modules with N for each index, such as "model.layers.N.input_layernorm".
+  /// A chain's site has several; see normjit_model_op.
   std::vector<std::string> sites;
   /// A description for Kernel.
   std::string op_json;
@@ -25,12 +26,15 @@ struct ModelOptions {
   std::optional<DType> dtype = std::nullopt;
   /// The path of a file with further model families.
   std::string families = {};
+  /// Also lists the chains of steps that do a branch's norm, the add and the next norm at once.
+  bool fusions = false;
 
   /// The options as normjit_model_read() takes them.
   std::string to_json() const {
     detail::JsonObject json;
     json.add("dtype", dtype ? detail::json_string(name_of(*dtype)) : "null");
     json.add("families", families.empty() ? "null" : detail::json_string(families));
+    json.add("fusions", fusions ? "true" : "false");
     return json.text();
   }
 };
