@@ -13,8 +13,9 @@ from small_models import CONFIGS, build, norm_modules, randomize_norms, small_co
 
 LAYERS = 2
 ADDS = {torch.Tensor.add, torch.Tensor.add_}
-# Their outputs are added to another branch, and not to the residual.
-SIDE_BRANCHES = (
+# Their outputs are added to another branch, or are the residual itself.
+NOT_SANDWICHED = (
+    "norm_out",
     "post_feedforward_layernorm_1",
     "post_feedforward_layernorm_2",
     "per_layer_projection_norm",
@@ -42,7 +43,8 @@ class Trace(torch.overrides.TorchFunctionMode):
         if function in ADDS:
             for branch, residual in (arguments, arguments[::-1]):
                 for path, output in self.outputs.items():
-                    if output is branch:
+                    # After an add in place, the same tensor is the residual of the next add.
+                    if output is branch and path not in self.residuals:
                         self.residuals[path] = torch.as_tensor(residual).clone()
                         paths.append(path)
         result = function(*arguments, **(keywords or {}))
@@ -118,7 +120,7 @@ def test_chains_give_the_bits_of_real_layers(name):
                 assert share_equal(result.y, trace.returned[following]) >= 0.995, paths
             covered.add(post)
     assert len(covered) >= 2 * LAYERS
-    assert covered == {path for path in trace.residuals if not path.endswith(SIDE_BRANCHES)}
+    assert covered == {path for path in trace.residuals if not path.endswith(NOT_SANDWICHED)}
 
 
 @pytest.mark.parametrize("name", CONFIGS)
