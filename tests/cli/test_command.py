@@ -16,21 +16,6 @@ FLAGS = ["--norm", "rms", "--hidden", "111", "--dtype", "bf16", "--residual"]
 OP = {"norm": "rms", "hidden": 111, "dtype": "bf16", "residual": True}
 
 
-@pytest.fixture
-def normjit(tmp_path):
-    def run(*arguments, stdin=None, **variables):
-        return subprocess.run(
-            [os.environ["NORMJIT_COMMAND"], *map(str, arguments)],
-            env={**os.environ, "NORMJIT_CACHE_DIR": str(tmp_path / "cache"), **variables},
-            input=stdin,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-
-    return run
-
-
 def test_the_version_names_the_commit(normjit):
     version = re.fullmatch(r"normjit \d+\.\d+\.\d+ \(commit (.+)\)\n", normjit("--version").stdout)
     assert re.fullmatch(r"[0-9a-f]{12}(-dirty)?|unknown", version[1])
@@ -86,7 +71,8 @@ def test_flags_files_and_inline_json_give_the_same_op(normjit, tmp_path):
     saved = tmp_path / "an op.json"
     saved.write_text(json.dumps(OP, indent=2), encoding="utf-8-sig", newline="\r\n")
     expected = normjit("emit", *FLAGS, "--stage", "ir").stdout
-    assert "in  residual: bf16[111]" in expected
+    assert "in1 = residual" in expected
+    assert "in1: bf16[111], per element" in expected
     for arguments in (
         [saved],
         [json.dumps(OP)],
