@@ -26,9 +26,12 @@ Object create_module() {
   check_result(PyModule_AddStringConstant(module, "version", normjit_version()));
   bind_cache(module);
   bind_kernel(module);
+  bind_kernel_plan(module);
   bind_operators(module);
   bind_model(module);
+  bind_norm_shortcut(module);
   bind_plain_array(module);
+  bind_shortcut(module);
   stop_callers_at_exit();
   return module;
 }

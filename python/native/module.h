@@ -13,9 +13,12 @@ namespace nj::python {
 
 void bind_cache(PyObject* module);
 void bind_kernel(PyObject* module);
+void bind_kernel_plan(PyObject* module);
 void bind_operators(PyObject* module);
 void bind_model(PyObject* module);
+void bind_norm_shortcut(PyObject* module);
 void bind_plain_array(PyObject* module);
+void bind_shortcut(PyObject* module);
 
 // Throws the error of a C call that failed.
 void check(normjit_status status);

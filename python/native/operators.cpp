@@ -1,6 +1,5 @@
-// normjit.ops, and the pair of operators behind normjit.torch. The rules are the runtime's.
+// normjit.ops. The rules are the runtime's.
 #include <algorithm>
-#include <deque>
 #include <optional>
 #include <vector>
 
@@ -78,59 +77,6 @@ Dims read_sizes(std::string_view name, PyObject* object) {
   return read_shape(name, sizes.data(), sizes.size());
 }
 
-// Takes the place of Call for tensors without data, and only applies the rules. Each tensor is a
-// tuple of a dtype, such as "torch.float32", and a shape.
-class PlannedCall {
- public:
-  const Tensor& input(std::string_view name, PyObject* object) {
-    const DType dtype = read_torch_dtype(name, read_text(item(object, 0)));
-    return tensors_.emplace_back(dense_tensor(nullptr, dtype, read_sizes(name, item(object, 1))));
-  }
-
-  const Tensor* optional(std::string_view name, PyObject* object) {
-    return object == Py_None ? nullptr : &input(name, object);
-  }
-
-  // Returns a dtype and a shape for each output, or None for one that the plan lacks.
-  static Object run(const Plan& plan) {
-    operators::check_op(plan);
-    Object outputs = Object::take(PyTuple_New(static_cast<Py_ssize_t>(plan.outputs.size())));
-    for (size_t index = 0; index < plan.outputs.size(); ++index) {
-      const std::optional<operators::Argument>& output = plan.outputs[index];
-      set_item(outputs, index, output ? describe(*output, plan.rows.size()) : none());
-    }
-    return outputs;
-  }
-
- private:
-  static DType read_torch_dtype(std::string_view name, std::string_view text) {
-    text.remove_prefix(text.find('.') + 1);
-    const auto* found =
-        std::ranges::find(kFormats, text, [](const Format& format) { return format.spellings[0]; });
-    if (found == kFormats.end()) {
-      reject("{} has dtype {}, which normjit does not take", name, text);
-    }
-    return static_cast<DType>(found - kFormats.begin());
-  }
-
-  // A size that is the input's becomes None, since the caller may have a symbol for it.
-  static Object describe(const operators::Argument& output, size_t leading_axes) {
-    const Tensor& tensor = output.tensor;
-    const bool is_statistic = output.operand == Operand::mean || output.operand == Operand::rstd;
-    Object shape = Object::take(PyTuple_New(static_cast<Py_ssize_t>(tensor.rank())));
-    for (size_t axis = 0; axis < tensor.rank(); ++axis) {
-      const bool is_fixed = is_statistic && axis >= leading_axes;
-      set_item(shape, axis, is_fixed ? to_python(tensor.shape[axis]) : none());
-    }
-    Object pair = Object::take(PyTuple_New(2));
-    set_item(pair, 0, to_python(format_of(tensor.dtype).spellings[0]));
-    set_item(pair, 1, std::move(shape));
-    return pair;
-  }
-
-  std::deque<Tensor> tensors_;  // References stay valid.
-};
-
 Gradients read_output_mask(PyObject* object) {
   if (PySequence_Check(object) == 0 || PySequence_Size(object) != 3) {
     PyErr_Clear();
@@ -160,7 +106,7 @@ struct TorchObjects {
   PyObject* weight = Py_None;
   PyObject* bias = Py_None;
 
-  TorchArguments read(auto& call, Eps eps = {}) const {
+  TorchArguments read(Call& call, Eps eps = {}) const {
     return {.input = call.input("input", input),
             .normalized_shape = read_sizes("normalized_shape", normalized_shape),
             .weight = call.optional("weight", weight),
@@ -251,50 +197,6 @@ Object rms_norm(const Arguments& arguments) {
   return item(call.run(operators::rms_norm(given.read(call, read_eps(eps)))), 0);
 }
 
-template <typename AnyCall>
-Object training_forward(const Arguments& arguments) {
-  TorchObjects given;
-  PyObject* residual = nullptr;
-  PyObject* eps = nullptr;
-  double weight_offset = 0;
-  int centered = 0;
-  int statistics = 1;
-  arguments.parse("OOOOOOdp|p:training_forward",
-                  {"input", "residual", "weight", "bias", "normalized_shape", "eps",
-                   "weight_offset", "centered", "statistics"},
-                  given.input, residual, given.weight, given.bias, given.normalized_shape, eps,
-                  weight_offset, centered, statistics);
-  AnyCall call;
-  const TorchArguments forward = given.read(call, read_eps(eps));
-  return call.run(operators::training_forward(centered != 0 ? Norm::layer : Norm::rms, forward,
-                                              call.optional("residual", residual), weight_offset,
-                                              statistics != 0));
-}
-
-template <typename AnyCall>
-Object training_backward(const Arguments& arguments) {
-  TorchObjects given;
-  PyObject* grad_y = nullptr;
-  PyObject* grad_sum = nullptr;
-  PyObject* mean = nullptr;
-  PyObject* rstd = nullptr;
-  double weight_offset = 0;
-  PyObject* output_mask = nullptr;
-  arguments.parse("OOOOOOOOdO:training_backward",
-                  {"grad_y", "grad_sum", "input", "mean", "rstd", "weight", "bias",
-                   "normalized_shape", "weight_offset", "output_mask"},
-                  grad_y, grad_sum, given.input, mean, rstd, given.weight, given.bias,
-                  given.normalized_shape, weight_offset, output_mask);
-  AnyCall call;
-  const TorchArguments forward = given.read(call);
-  const operators::Saved saved{.grad_y = call.input("grad_y", grad_y),
-                               .grad_sum = call.optional("grad_sum", grad_sum),
-                               .mean = call.optional("mean", mean),
-                               .rstd = call.input("rstd", rstd)};
-  return call.run(
-      operators::training_backward(forward, saved, weight_offset, read_output_mask(output_mask)));
-}
-
 // Raises what an operator would for this array alone.
 Object check_array(const Arguments& arguments) {
   const char* name = nullptr;
@@ -331,10 +233,6 @@ void bind_operators(PyObject* module) {
   define<rms_norm>(module, "rms_norm",
                    "rms_norm(input, normalized_shape, weight=None, eps=None)\n--\n\n"
                    "PyTorch's RMSNorm. Returns y.");
-  define<training_forward<Call>>(module, "training_forward");
-  define<training_backward<Call>>(module, "training_backward");
-  define<training_forward<PlannedCall>>(module, "plan_forward");
-  define<training_backward<PlannedCall>>(module, "plan_backward");
   define<check_array>(module, "check_array");
 }
 

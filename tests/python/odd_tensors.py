@@ -20,12 +20,12 @@ from torch.testing._internal.two_tensor import TwoTensor
 
 import normjit
 import normjit.torch
-from normjit.torch._patched_norm import swap
 
 ROWS, HIDDEN = 4, 64
 # So far into its storage that a null pointer plus the offset looks like an address.
 OFFSET = 1 << 16
 OP = {"norm": "layer", "hidden": HIDDEN, "dtype": "f32"}
+TORCH_KERNEL = normjit.torch.Kernel(OP)
 
 
 def at_offset(tensor):
@@ -210,7 +210,7 @@ ZEROS = {
 }
 
 
-class Scale(torch.nn.Module):
+class PlainNorm(torch.nn.Module):
     """A norm as models write it, out of operators that trust their operands."""
 
     def __init__(self):
@@ -222,9 +222,15 @@ class Scale(torch.nn.Module):
         return self.weight * centered * torch.rsqrt(centered.pow(2).mean(-1, keepdim=True) + 1e-5)
 
 
+@functools.cache
+def patched_module():
+    module = PlainNorm()
+    assert normjit.torch.patch(module).swapped
+    return module
+
+
 def patched(x, weight):
-    module = Scale()
-    swap(module, OP)
+    module = patched_module()
     module._parameters["weight"] = weight
     return module(x)
 
@@ -241,6 +247,10 @@ def into(x, weight, y):
     return normjit.Kernel(OP)(x=x, weight=weight, y=y).y
 
 
+def torch_into(x, weight, y):
+    return TORCH_KERNEL(x=x, weight=weight, y=y).y
+
+
 def layer_norm(x, weight):
     return normjit.torch.layer_norm(x, [HIDDEN], weight)
 
@@ -248,6 +258,7 @@ def layer_norm(x, weight):
 CALLS = {
     "Kernel": lambda x, weight: normjit.Kernel(OP)(x=x, weight=weight).y,
     "ops": lambda x, weight: normjit.ops.layer_norm(x, [HIDDEN], weight),
+    "torch.Kernel": lambda x, weight: TORCH_KERNEL(x=x, weight=weight).y,
     "torch": layer_norm,
     "torch with gradients": with_gradients(layer_norm),
     "torch.ops": lambda x, weight: torch.ops.normjit.layer_norm(x, [HIDDEN], weight),
@@ -309,7 +320,7 @@ def main():
     torch.set_grad_enabled(False)
     uses = [(name, call, role) for name, call in CALLS.items() for role in ("x", "weight")]
     for kind, make in {**BROKEN, **USABLE, **UNUSUAL, **ZEROS}.items():
-        for name, call, role in [*uses, ("Kernel", into, "y")]:
+        for name, call, role in [*uses, ("Kernel", into, "y"), ("torch.Kernel", torch_into, "y")]:
             print(f"{kind}, as {role} of {name}", flush=True)
             try_call(kind, make, call, role)
     for name, call in CALLS.items():

@@ -1,17 +1,22 @@
 """normjit.torch.patch on small models with random weights."""
 
+import collections
 import copy
 import io
 
+import accelerate
+import diffusers
+import peft
 import pytest
 import torch
+from torch import nn
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.utils import parametrize, prune
+from torch.utils.flop_counter import FlopCounterMode
 
 import normjit
-import normjit.torch
-from normjit.torch import _patched_norm
+from normjit.torch import patch
 from small_models import CONFIGS, build, inputs, norm_modules, randomize_norms, small_config
 
 
@@ -19,26 +24,30 @@ def small_model(name="llama", dtype=torch.float32):
     return randomize_norms(build(small_config(name))).to(dtype)
 
 
-@pytest.fixture
-def launches(monkeypatch):
-    """Lists the modules that run their kernel."""
-    modules = []
-    run_kernel = _patched_norm.Substitute.run_kernel
+def norm_pair(name="llama", path="model.norm", dtype=torch.float32):
+    """A swapped module, a copy from before the swap, and the report."""
+    module = small_model(name, dtype).get_submodule(path)
+    original = copy.deepcopy(module)
+    report = patch(module)
+    assert list(report.swapped) == [""]
+    return module, original, report
 
-    def record(substitute, module, inputs):
-        y = run_kernel(substitute, module, inputs)
-        modules.append(module)
-        return y
 
-    monkeypatch.setattr(_patched_norm.Substitute, "run_kernel", record)
-    return modules
+def assert_same_bits(actual, expected):
+    """Another order of summation may change a few."""
+    assert actual.dtype == expected.dtype
+    assert (actual == expected).float().mean() >= 0.995
+
+
+def assert_all_ran_kernels(report):
+    assert (report.other_calls, report.kernel_calls > 0) == ({}, True)
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-def test_every_norm_of_every_family_is_swapped_and_keeps_its_bits(name, launches):
+def test_every_norm_of_every_family_is_swapped_and_keeps_its_bits(name):
     model = small_model(name, torch.bfloat16)
     originals = copy.deepcopy(norm_modules(model))
-    report = normjit.torch.patch(model)
+    report = patch(model)
     assert report.left == {}
     assert set(report.swapped) == set(originals)
 
@@ -54,97 +63,177 @@ def test_every_norm_of_every_family_is_swapped_and_keeps_its_bits(name, launches
             # As the model calls it, with more rows.
             rows = 8192 // arguments[0].numel() + 1
             arguments = [torch.randn(rows, *tensor.shape).bfloat16() for tensor in arguments]
-            launches.clear()
+            before = report.kernel_calls
             y = model.get_submodule(path)(*arguments)
-            assert launches, path
-            assert (y == originals[path].forward(*arguments)).float().mean() >= 0.995, path
+            assert report.kernel_calls == before + 1, path
+            assert_same_bits(y, originals[path].forward(*arguments))
 
 
 @pytest.mark.parametrize("name", ["llama", "gemma2", "gpt2", "qwen3_next", "nemotron_h"])
-def test_greedy_tokens_in_f32(name, launches):
+def test_greedy_tokens_in_f32(name):
     model = small_model(name)
     prompt = torch.randint(3, 60, (2, 5))
     expected = model.generate(prompt, min_new_tokens=8, max_new_tokens=8, do_sample=False)
-    report = normjit.torch.patch(model)
-    launches.clear()
+    report = patch(model)
     tokens = model.generate(prompt, min_new_tokens=8, max_new_tokens=8, do_sample=False)
     assert torch.equal(tokens, expected)
-    assert set(launches) == {model.get_submodule(path) for path in report.swapped}
+    assert report.other_calls == {}
+    assert report.kernel_calls >= 8 * len(report.swapped) > 0
 
 
 def test_the_state_dict_and_the_random_stream_are_kept():
     model = small_model()
     before, random_state = model.state_dict(keep_vars=True), torch.get_rng_state()
-    normjit.torch.patch(model)
+    patch(model)
     after = model.state_dict(keep_vars=True)
     assert list(after) == list(before)
     assert all(after[key] is before[key] for key in before)
     assert torch.equal(torch.get_rng_state(), random_state)
 
 
-def test_a_patched_model_can_be_loaded_converted_copied_and_saved(launches):
+def test_a_patched_model_can_be_loaded_converted_copied_and_saved():
     model = small_model()
-    normjit.torch.patch(model)
+    report = patch(model)
     other = randomize_norms(small_model())
     model.load_state_dict(copy.deepcopy(other.state_dict()), assign=True)
     file = io.BytesIO()
     torch.save(model.bfloat16().model.norm, file)
-    file.seek(0)
+    loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
 
     x = torch.randn(200, 96).bfloat16()
-    expected = other.bfloat16().model.norm(x)
-    for norm in (
-        model.model.norm,
-        copy.deepcopy(model).model.norm,
-        torch.load(file, weights_only=False),
-    ):
-        assert torch.equal(norm(x), expected)  # With gradients, this is the original's code.
-        with torch.no_grad():
-            assert (norm(x) == expected).float().mean() >= 0.995
-        assert launches[-1] is norm
+    for norm in (model.model.norm, copy.deepcopy(model).model.norm, loaded):
+        assert_same_bits(norm(x), other.bfloat16().model.norm(x))
+    assert (report.kernel_calls, loaded._substitute.launches) == (2, 1)
 
 
-def test_gradients_are_the_originals():
-    original, model = small_model(), small_model()
-    normjit.torch.patch(model)
+@pytest.mark.parametrize("name", ["llama", "cohere", "qwen3_next", "nemotron_h", "bert"])
+def test_gradients_are_the_originals(name):
+    original, model = small_model(name), small_model(name)
+    report = patch(model)
     arguments = inputs(model)
     for each in (original, model):
-        each(**arguments).logits.sum().backward()
-    for expected, parameter in zip(original.parameters(), model.parameters(), strict=True):
-        assert torch.equal(parameter.grad, expected.grad)
+        each(**arguments)[0].sin().mean().backward()
+    assert_all_ran_kernels(report)
+    torch.testing.assert_close(
+        *({name: each.grad for name, each in m.named_parameters()} for m in (model, original))
+    )
+
+
+@pytest.mark.parametrize(("name", "path"), [("llama", "model.norm"), ("gpt2", "transformer.ln_f")])
+def test_second_derivatives_are_the_originals(name, path):
+    def penalty(module):
+        (dx,) = torch.autograd.grad(module(x).sin().sum(), x, create_graph=True)
+        return torch.autograd.grad(dx.square().mean(), (x, module.weight))
+
+    patched, original, report = norm_pair(name, path)
+    x = torch.randn(2, 3, 96, requires_grad=True)
+    torch.testing.assert_close(penalty(patched), penalty(original))
+    assert_all_ran_kernels(report)
+
+
+def test_every_gradient_mode_gives_the_same_bits():
+    model = small_model(dtype=torch.bfloat16)
+    report = patch(model)
+    tokens = torch.randint(3, 60, (4, 64))
+    expected = model(tokens).logits
+    assert expected.requires_grad
+    for mode in (torch.no_grad(), torch.inference_mode(), FlopCounterMode(display=False)):
+        with mode:
+            assert torch.equal(model(tokens).logits, expected)
+    model.train().gradient_checkpointing_enable()
+    logits = model(tokens, use_cache=False).logits
+    logits.sum().backward()
+    assert torch.equal(logits, expected)
+    assert_all_ran_kernels(report)
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [
+        ("llama", "model.norm"),
+        ("gemma2", "model.norm"),
+        ("t5", "encoder.final_layer_norm"),
+        ("gpt2", "transformer.ln_f"),
+    ],
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@torch.no_grad()
+def test_mixed_types_and_autocast_keep_each_familys_rounding(name, path, dtype):
+    patched, original, report = norm_pair(name, path)
+    x = torch.randn(200, 96, dtype=dtype)
+    for is_enabled in (False, False, True, False):
+        with torch.autocast("cpu", enabled=is_enabled):
+            y, expected = patched(x), original(x)
+        assert y.dtype == expected.dtype
+        tolerance = 0 if y.itemsize == 2 else 1e-5
+        assert torch.isclose(y, expected, tolerance, tolerance).float().mean() >= 0.995
+    assert (report.kernel_calls, report.other_calls) == (4, {})
+
+
+@pytest.mark.parametrize("patches_first", [False, True])
+def test_inside_peft(patches_first):
+    def adapted(model):
+        torch.manual_seed(0)
+        config = peft.LoraConfig(
+            target_modules=["q_proj"], modules_to_save=["norm"], init_lora_weights=False
+        )
+        return peft.get_peft_model(model, config)
+
+    original, model = adapted(small_model()), small_model()
+    report = patch(model) if patches_first else None
+    model = adapted(model)
+    report = report or patch(model)
+    arguments = inputs(model)
+    for each in (original, model):
+        each(**arguments).logits.sin().mean().backward()
+    assert_all_ran_kernels(report)
+    assert report.kernel_calls >= 5
+    torch.testing.assert_close(*([p.grad for p in m.parameters()] for m in (model, original)))
+
+
+@pytest.mark.parametrize("patches_first", [False, True])
+@torch.no_grad()
+def test_under_accelerates_offloading(patches_first):
+    model = small_model()
+    arguments = inputs(model)
+    expected = model(**arguments).logits
+    report = patch(model) if patches_first else None
+    accelerate.cpu_offload(model, torch.device("cpu"))
+    assert model.model.norm.weight.is_meta
+    report = report or patch(model)
+    torch.testing.assert_close(model(**arguments).logits, expected)
+    launched = report.kernel_calls
+    accelerate.hooks.remove_hook_from_submodules(model)
+    torch.testing.assert_close(model(**arguments).logits, expected)
+    assert (report.kernel_calls, report.other_calls) == (2 * launched, {})
+    assert launched >= 5
 
 
 @torch.no_grad()
-def test_mixed_types_and_tracing_run_the_original_code(launches):
-    model = small_model(dtype=torch.bfloat16)
-    original = copy.deepcopy(model.model.norm)
-    normjit.torch.patch(model)
-    launches.clear()
-    x = torch.randn(4, 96)
-    assert torch.equal(model.model.norm(x), original(x))
-    compiled = torch.compile(model.model.norm, backend="eager", fullgraph=True)
-    assert torch.equal(compiled(x.bfloat16()), original(x.bfloat16()))
-    with torch.autocast("cpu"):
-        model.model.norm(x.bfloat16())
-    assert not launches
-
-
-def norm_pair(name="llama", path="model.norm"):
-    """A swapped module, and a copy from before the swap."""
-    model = small_model(name)
-    original = copy.deepcopy(model.get_submodule(path))
-    assert path in normjit.torch.patch(model).swapped
-    return model.get_submodule(path), original
+def test_a_diffusers_model():
+    sizes = {"num_layers": 1, "num_single_layers": 1, "attention_head_dim": 16, "in_channels": 4}
+    widths = {"joint_attention_dim": 8, "pooled_projection_dim": 8, "axes_dims_rope": (4, 4, 8)}
+    model = diffusers.FluxTransformer2DModel(num_attention_heads=2, **sizes, **widths)
+    arguments = [
+        torch.randn(shape) for shape in [(1, 6, 4), (1, 3, 8), (1, 8), (1,), (6, 3), (3, 3)]
+    ]
+    expected = model(*arguments).sample
+    report = patch(model)
+    torch.testing.assert_close(model(*arguments).sample, expected)
+    assert (len(report.swapped), report.left) == (12, {})
+    assert (report.kernel_calls, report.other_calls) == (12, {})
 
 
 @torch.no_grad()
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_tracers_and_transforms_see_the_original_code():
-    patched, original = norm_pair()
+    patched, original, report = norm_pair()
     example, x = torch.randn(2, 3, 96)
+    compiled = torch.compile(patched, backend="eager", fullgraph=True)
     exported = torch.export.export(patched, (example,)).module()
     for traced in (
         make_fx(patched)(example),
+        compiled,
         exported,
         torch.fx.symbolic_trace(patched),
         torch.vmap(patched),
@@ -154,6 +243,8 @@ def test_tracers_and_transforms_see_the_original_code():
         dual = forward_ad.make_dual(x, example)
         ours, theirs = (forward_ad.unpack_dual(each(dual)) for each in (patched, original))
         assert torch.equal(ours.tangent, theirs.tangent)
+    assert report.kernel_calls == 0
+    assert [count for reason, count in report.other_calls.items() if "compile" in reason] == [2]
 
 
 CHANGES = {
@@ -169,17 +260,23 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("records_gradients", [False, True])
 def test_changes_after_patching_take_effect(change, records_gradients):
-    patched, original = norm_pair()
-    CHANGES[change](patched)
-    CHANGES[change](original)
+    patched, original, report = norm_pair()
     x = torch.randn(3, 96)
     with torch.set_grad_enabled(records_gradients):
+        patched(x)
+        CHANGES[change](patched)
+        CHANGES[change](original)
         assert torch.equal(patched(x), original(x))
+    assert str(report).endswith(
+        "1 calls ran kernels, and 1 did not\n"
+        "  1 x its settings or the shapes of its parameters have changed since patching"
+    )
 
 
 @torch.no_grad()
 def test_unusual_input_meets_the_original_code():
-    patched, original = norm_pair()
+    patched, original, report = norm_pair()
+    patched(torch.randn(2, 96))
     for width in (100, 192):
         with pytest.raises(RuntimeError, match="must match the size"):
             patched(torch.randn(2, width))
@@ -187,55 +284,122 @@ def test_unusual_input_meets_the_original_code():
         assert torch.equal(patched(x), original(x))
     with pytest.raises(TypeError, match="unexpected keyword"):
         patched(x=torch.randn(2, 96))
+    assert (report.kernel_calls, sum(report.other_calls.values())) == (1, 5)
 
 
 @torch.no_grad()
-def test_a_swapped_module_keeps_its_class_and_its_keywords(launches):
-    patched, original = norm_pair("bert", "embeddings.LayerNorm")
+def test_a_swapped_module_keeps_its_class_and_its_keywords():
+    patched, original, report = norm_pair("bert", "embeddings.LayerNorm")
     assert isinstance(patched, torch.nn.LayerNorm)
     assert repr(patched) == repr(original)[:-1] + ", patched by normjit)"
     x = torch.randn(3, *original.normalized_shape)
     torch.testing.assert_close(patched(input=x), original(input=x))
-    assert launches[-1] is patched
+    assert report.kernel_calls == 1
     patched.eps = original.eps = 1.0
     assert torch.equal(patched(x), original(x))
+
+
+@torch.no_grad()
+def test_hooks_and_wrappers_added_later_take_effect():
+    patched, _, report = norm_pair()
+    x = torch.randn(3, 96)
+    y = patched(x)
+    for register in (patched.register_forward_hook, nn.modules.module.register_module_forward_hook):
+        with register(lambda module, arguments, y: -y):
+            assert torch.equal(patched(x), -y)
+    for register in (
+        patched.register_forward_pre_hook,
+        nn.modules.module.register_module_forward_pre_hook,
+    ):
+        with register(lambda module, arguments: -arguments[0]):
+            assert torch.equal(patched(x), -y)
+    forward = patched.forward
+    patched.forward = lambda x: -forward(x)
+    assert torch.equal(patched(x), -y)
+    assert report.kernel_calls == 6
+
+
+@torch.no_grad()
+def test_strided_and_unaligned_input_keeps_the_bits():
+    patched, _, report = norm_pair()
+    wide = torch.randn(3, 200)
+    for x in (wide[:, :96], wide[:, 1:193:2], wide.flatten()[1:97], wide[:0, :96]):
+        assert torch.equal(patched(x), patched(x.clone()))
+    assert (report.kernel_calls, report.other_calls) == (8, {})
+
+
+def test_a_weight_at_an_odd_address_is_moved_or_named():
+    def misplaced():
+        return nn.Parameter(torch.frombuffer(bytearray(33), dtype=torch.float32, offset=1))
+
+    module, x = nn.RMSNorm(8), torch.randn(3, 8)
+    module.weight = weight = misplaced()
+    report = patch(module)
+    assert module.weight is weight
+    module(x)
+    module.weight = misplaced()
+    with torch.no_grad():
+        assert module(x).count_nonzero() == 0
+    assert report.kernel_calls == 1
+    assert ["weight" in reason and "aligned" in reason for reason in report.other_calls] == [True]
 
 
 def test_a_shared_module_is_reported_at_each_path():
     model = small_model()
     model.alias = model.model.norm
-    assert {"alias", "model.norm"} <= set(normjit.torch.patch(model).swapped)
+    assert {"alias", "model.norm"} <= set(patch(model).swapped)
 
 
-def test_modules_that_differ_from_their_family_are_left_with_the_reason():
+class Counting(nn.RMSNorm):
+    calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return super().forward(x)
+
+
+class ChannelsFirst(nn.LayerNorm):
+    def forward(self, x):
+        return super().forward(x.transpose(1, 2)).transpose(1, 2)
+
+
+@torch.no_grad()
+def test_plain_modules_are_swapped_or_left_with_the_reason():
+    names = ["small", "large", "axes", "replaced", "batch", "counting", "channels", "linear"]
+    modules = [nn.RMSNorm(8, 1e-6), nn.RMSNorm(8, 0.5), nn.LayerNorm((3, 8)), nn.LayerNorm(8)]
+    modules += [nn.BatchNorm1d(3), Counting(8), ChannelsFirst(3), nn.Linear(8, 8)]
+    model = nn.Sequential(collections.OrderedDict(zip(names, modules, strict=True)))
+    model.replaced.forward = lambda x: x
+    x = torch.randn(2, 3, 8)
+    expected = model(x)
+    report = patch(model)
+    assert str(report).startswith("swapped 3 norm modules and left 4\n  1 x {")
+    assert report.swapped["large"] == {"norm": "rms", "hidden": 8, "dtype": "f32", "eps": 0.5}
+    assert "replaced its forward" in report.left["replaced"]
+    assert "more than a weight and a bias" in report.left["batch"]
+    assert "keeps state" in report.left["counting"]
+    assert "across the channels" in report.left["channels"]
+    torch.testing.assert_close(model(x), expected)
+    assert report.kernel_calls == 3
+
+    model.small.eps = 0.25
+    again = patch(model)
+    assert again.left["large"] == "it is already swapped"
+    assert again.swapped["small"]["eps"] == 0.25
+    with pytest.raises(TypeError, match="not dict"):
+        patch({})
+
+
+def test_a_model_can_be_patched_before_it_has_weights():
+    model, source = build(small_config("llama"), device="meta"), small_model()
+    report = patch(model)
+    model.load_state_dict(source.state_dict(), assign=True)
+    x = torch.randn(3, 96)
+    torch.testing.assert_close(model.model.norm(x), source.model.norm(x))
+    assert report.kernel_calls == 1
+
+
+def test_ops_are_those_that_the_config_lists_so_a_bundle_has_them():
     model = small_model(dtype=torch.bfloat16)
-    first, second = model.model.layers
-    first.input_layernorm.variance_epsilon *= 2
-    first.post_attention_layernorm = torch.nn.RMSNorm(96, eps=2e-4).bfloat16()  # It rounds once.
-    second.input_layernorm.forward = lambda x: x
-    model.extra = torch.nn.LayerNorm(8)
-    report = normjit.torch.patch(model)
-    assert set(report.swapped) == {"model.layers.1.post_attention_layernorm", "model.norm"}
-    assert report.swapped["model.norm"] == normjit.model(small_config("llama"), "bf16")[0].op
-    assert "does not compute" in report.left["model.layers.0.input_layernorm"]
-    assert "does not compute" in report.left["model.layers.0.post_attention_layernorm"]
-    assert "replaced its forward" in report.left["model.layers.1.input_layernorm"]
-    assert "lists no norm of that name" in report.left["extra"]
-    assert str(report).startswith("swapped 2 norm modules and left 4\n  2 x {")
-    assert normjit.torch.patch(model).left["model.norm"] == "it is already swapped"
-
-
-def test_a_model_without_weights_is_left():
-    report = normjit.torch.patch(build(small_config("llama"), device="meta"))
-    assert not report.swapped
-    assert report.left["model.norm"] == "there is no kernel for torch.float32 on meta"
-
-
-def test_an_unknown_family_is_refused_until_the_user_adds_it(monkeypatch):
-    model = small_model()
-    monkeypatch.setattr(type(model.config), "model_type", "mine")
-    with pytest.raises(normjit.ArgumentError, match='unknown model family "mine"'):
-        normjit.torch.patch(model)
-    assert len(normjit.torch.patch(model, families={"mine": {"like": "llama"}}).swapped) == 5
-    with pytest.raises(TypeError, match="Linear has no config"):
-        normjit.torch.patch(torch.nn.Linear(2, 2))
+    listed = normjit.model(small_config("llama"), "bf16")[0].op
+    assert patch(model, families={"mine": {"like": "llama"}}).swapped["model.norm"] == listed

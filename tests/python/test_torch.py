@@ -1,6 +1,7 @@
 """normjit.torch: autograd, tracing and the modules."""
 
 import copy
+import functools
 import itertools
 import random
 import re
@@ -9,7 +10,6 @@ import pytest
 import torch
 from torch import nn
 from torch._subclasses import FakeTensorMode
-from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import ShapeEnv, statically_known_true
 from torch.nn import functional
@@ -69,18 +69,11 @@ def test_opcheck(name, device):
     torch.library.opcheck(operator, call_of(name, torch.float32, device))
 
 
-def test_opcheck_of_the_private_pair_with_mixed_dtypes_and_strides():
+def test_opcheck_with_mixed_dtypes_and_strides():
     (x,) = leaves((8, 3), dtype=torch.bfloat16)
     residual, weight = leaves((3, 8), (8,), dtype=torch.float32)
-    x = x.detach().T.requires_grad_()
-    arguments = (x, residual, weight, None, [8], 1e-5, 1.0, False)
-    torch.library.opcheck(torch.ops.normjit._norm.default, arguments)
-    with torch.no_grad():
-        y, total, _, rstd = torch.ops.normjit._norm(*arguments)
-    torch.library.opcheck(
-        torch.ops.normjit._norm_backward.default,
-        (y, total, total, None, rstd, weight.detach(), None, [8], 1.0, [True, True, False]),
-    )
+    arguments = (x.detach().T.requires_grad_(), residual, [8], weight, 1e-5)
+    torch.library.opcheck(torch.ops.normjit.add_rms_norm.default, arguments, {"weight_offset": 1.0})
 
 
 def test_compiles_as_one_graph_with_any_row_count(device):
@@ -103,7 +96,6 @@ def test_compiles_as_one_graph_with_any_row_count(device):
         torch.testing.assert_close(results[1], results[0])
 
 
-@pytest.mark.filterwarnings("ignore:There is a performance drop")
 def test_tracers_and_transforms_see_calls_that_need_no_gradient():
     module = normjit.torch.LayerNorm(8).requires_grad_(False)
     example, x = randn(2, 3, 8)
@@ -111,14 +103,13 @@ def test_tracers_and_transforms_see_calls_that_need_no_gradient():
     for traced in (
         make_fx(module)(example),
         torch.export.export(module, (example,)).module(),
-        torch.vmap(module),
+        torch.fx.symbolic_trace(lambda x: normjit.torch.layer_norm(x, [8])),
     ):
         assert torch.equal(traced(x), expected)
     assert torch.equal(module(x.clone().requires_grad_()), expected)
     assert module.to("meta")(x.to("meta")).shape == x.shape
 
 
-@pytest.mark.filterwarnings("ignore:There is a performance drop")
 @pytest.mark.parametrize("name", NAMES)
 def test_torch_func_gives_pytorchs_gradients(name):
     x, residual, weight, bias = (each.detach() for each in leaves(*[(3, 8)] * 2, (8,), (8,)))
@@ -186,7 +177,7 @@ def test_tensors_without_data_meet_the_same_rules(message):
 
 
 def random_call(rng):
-    """Returns one of the private operators and its arguments, which are wrong now and then."""
+    """Returns an operator and its arguments, which are wrong now and then."""
 
     def mostly(usual, *others):
         return usual if rng.random() < 0.94 else rng.choice(others)
@@ -204,15 +195,16 @@ def random_call(rng):
     rows, row = rng.choice([[], [0], [1], [3], [2, 3]]), rng.choice([[0], [1], [4], [2, 2]])
     whole = rows + row
     x = tensor(whole, rng.choice([torch.float32, torch.bfloat16, torch.float64, torch.complex64]))
-    shared = (optional(row), optional(row), sizes(row))
-    offset = mostly(rng.choice([0.0, 0.0, 1.0]), 1e300, float("inf"))
-    if rng.random() < 0.5:
-        options = (mostly(1e-5, None, -1.0, float("nan")), offset, rng.random() < 0.5)
-        return torch.ops.normjit._norm, (x, optional(whole), *shared, *options)
-    kept = rng.choice([rows + [1] * len(row), [torch.Size(rows).numel()]])
-    saved = (tensor(whole), optional(whole), x, optional(kept), tensor(kept))
-    mask = [rng.random() < chance for chance in (0.8, 0.3, 0.3)]
-    return torch.ops.normjit._norm_backward, (*saved, *shared, offset, mask)
+    eps = mostly(1e-5, -1.0, float("nan"))
+    options = {"weight_offset": mostly(rng.choice([0.0, 0.0, 1.0]), 1e300, float("inf"))}
+    name, *arguments = rng.choice(
+        [
+            ("rms_norm", x, sizes(row), optional(row), eps),
+            ("layer_norm", x, sizes(row), optional(row), optional(row), eps),
+            ("add_rms_norm", x, tensor(whole), sizes(row), optional(row), eps),
+        ]
+    )
+    return name, functools.partial(getattr(torch.ops.normjit, name), **options), arguments
 
 
 def outcome(operator, arguments, convert):
@@ -221,28 +213,29 @@ def outcome(operator, arguments, convert):
         outputs = operator(*(convert(x) if torch.is_tensor(x) else x for x in arguments))
     except normjit.ArgumentError as error:
         return str(error)
-    return [None if x is None else (x.dtype, x.shape, x.is_contiguous()) for x in outputs]
+    outputs = outputs if isinstance(outputs, tuple) else [outputs]
+    return [(x.dtype, x.shape, x.is_contiguous()) for x in outputs]
 
 
 def test_meta_and_real_calls_accept_refuse_and_return_the_same():
     rng = random.Random(0)
     seen = set()
     for _ in range(500):
-        operator, arguments = random_call(rng)
+        name, operator, arguments = random_call(rng)
         real = outcome(operator, arguments, lambda x: x)
         assert outcome(operator, arguments, lambda x: x.to("meta")) == real, arguments
         assert outcome(operator, arguments, FakeTensorMode().from_tensor) == real, arguments
-        seen.add((operator, isinstance(real, str)))
-    assert len(seen) == 4
+        seen.add((name, isinstance(real, str)))
+    assert len(seen) == 6
 
 
-def test_one_trace_serves_any_leading_sizes(monkeypatch):
+@torch._dynamo.config.patch(error_on_recompile=True)
+def test_one_trace_serves_any_leading_sizes():
     class Block(nn.Module):
         def forward(self, x, residual, weight):
             return normjit.torch.add_rms_norm(x, residual, [8], weight)
 
     calls = [leaves((a, b, 8), (a, b, 8), (8,)) for a, b in ((3, 5), (8, 8), (2, 7))]
-    monkeypatch.setattr("torch._dynamo.config.error_on_recompile", True)
     compiled = torch.compile(Block(), backend="aot_eager", fullgraph=True, dynamic=True)
     leading = dict(enumerate(torch.export.dims("batch", "length")))
     exported = torch.export.export(Block(), (*calls[0],), dynamic_shapes=(leading, leading, None))
@@ -256,15 +249,13 @@ def test_one_trace_serves_any_leading_sizes(monkeypatch):
 
 def test_sizes_may_depend_on_data():
     environment = ShapeEnv()
-    rows, other_rows, third_rows, width = (environment.create_unbacked_symint() for _ in range(4))
+    rows, other_rows, third_rows = (environment.create_unbacked_symint() for _ in range(3))
     with FakeTensorMode(shape_env=environment):
-        x, residual = torch.empty(rows, width), torch.empty(other_rows, width)
-        y, total, _, rstd = torch.ops.normjit._norm(x, residual, None, None, [width], 1, 0, False)
+        x, weight = torch.empty(rows, 8, requires_grad=True), torch.empty(8, requires_grad=True)
+        y, total = normjit.torch.add_rms_norm(x, torch.empty(other_rows, 8), [8], weight)
         assert statically_known_true(rows == other_rows)
-        assert str([*y.shape, *rstd.shape]) == str([rows, width, rows, 1])
-        dx, dweight, _ = torch.ops.normjit._norm_backward(
-            y, None, total, None, rstd, torch.empty(8), None, [width], 0, [True, True, False]
-        )
+        assert str([*y.shape, *total.shape]) == str([rows, 8, rows, 8])
+        dx, dweight = torch.autograd.grad(y, (x, weight), total)
         assert (str(dx.shape[0]), dx.shape[1], dweight.shape) == (str(rows), 8, (8,))
         y, _ = normjit.torch.add_rms_norm(torch.empty(third_rows, 8), torch.empty(3, 8), [8])
         assert y.shape == (3, 8)
@@ -292,7 +283,7 @@ def test_errors_name_symbolic_sizes():
     with mode:
         with pytest.raises(normjit.ArgumentError, match=re.escape("end in it, but is [3, 8]")):
             normjit.torch.rms_norm(dynamic, [7])
-        with pytest.raises(normjit.ArgumentError, match=re.escape("input is really [u0, 8]")):
+        with pytest.raises(normjit.ArgumentError, match=re.escape("but is [u0, 8]")):
             normjit.torch.rms_norm(torch.empty(rows, 8), [7])
         with pytest.raises(normjit.ArgumentError, match=re.escape("input has shape [u0, 8]")):
             normjit.torch.add_rms_norm(torch.empty(rows, 8), torch.empty(3, 8), [8])
@@ -342,20 +333,28 @@ def test_no_rows_give_parameter_gradients_of_zero(device):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-def test_derivatives_that_normjit_lacks_are_errors():
+@pytest.mark.parametrize("name", NAMES)
+def test_second_and_forward_mode_derivatives(name):
+    def function(*arguments):
+        return getattr(normjit.torch, name)(*arguments, weight_offset=1.0)
+
+    assert torch.autograd.gradgradcheck(function, call_of(name), fast_mode=True)
+    assert torch.autograd.gradcheck(function, call_of(name), check_forward_ad=True, fast_mode=True)
+
+
+def test_one_tensor_as_two_operands_has_the_right_second_derivative():
     (x,) = leaves((3, 8))
-    (dx,) = torch.autograd.grad(normjit.torch.rms_norm(x, [8]).sum(), x, create_graph=True)
-    with pytest.raises(normjit.Error, match="no second derivative"):
-        dx.sum().backward()
-    first = torch.func.grad(lambda x: normjit.torch.rms_norm(x, [8]).sin().sum())
-    with pytest.raises(normjit.Error, match="no second derivative"):
-        torch.func.grad(lambda x: first(x).sum())(x)
-    with pytest.raises(normjit.Error, match="forward-mode"):
-        torch.func.jacfwd(first)(x)
-    with forward_ad.dual_level(), pytest.raises(normjit.Error, match="forward-mode"):
-        normjit.torch.rms_norm(forward_ad.make_dual(x.detach(), x.detach()), [8])
-    with pytest.raises(normjit.Error, match="no backward for complex"):
-        normjit.torch.rms_norm(x.cdouble(), [8]).abs().sum().backward()
+    y, total = normjit.torch.add_rms_norm(x, x, [8])
+    plain, again = (
+        torch.autograd.grad((y * total).sum(), x, retain_graph=True, create_graph=create_graph)
+        for create_graph in (False, True)
+    )
+    torch.testing.assert_close(again, plain)
+
+
+def test_complex_rows_have_gradients():
+    x = randn(3, 8, dtype=torch.complex128).requires_grad_()
+    assert torch.autograd.gradcheck(normjit.torch.rms_norm, (x, [8]))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,10 @@ from gpu_check.programs import BIN, BUILD, PROGRAMS, STAGE, build_step
 from gpu_check.steps import Outcome, Step, run_step, run_together
 
 BUNDLE = STAGE / "bundle"
-PYTHON_TESTS = [f"tests/python/test_{name}.py" for name in ("gpu", "kernel", "ops", "torch")]
+PYTHON_TESTS = [
+    f"tests/python/test_{name}.py"
+    for name in ("gpu", "kernel", "ops", "torch", "torch_kernel", "torch_modules")
+]
 PYTHON_SELECTION = "test_gpu or cuda"
 # compute-sanitizer has ports for ten processes, unless it is told otherwise.
 MAX_SANITIZERS = 8

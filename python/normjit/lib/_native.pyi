@@ -4,8 +4,6 @@ from typing import Any, TypeVar, final, type_check_only
 # A PyTorch tensor, a NumPy array, or any other array with __dlpack__.
 _Array = TypeVar("_Array")
 _Shape = int | Sequence[int]
-# A dtype and a shape for each output. A size of None is that of the input.
-_Planned = tuple[tuple[str, tuple[int | None, ...]] | None, ...]
 
 version: str
 
@@ -29,6 +27,26 @@ class Kernel:
     @property
     def origin(self) -> str: ...
 
+@final
+class Shortcut:
+    def remember(
+        self, settings: object, operands: dict[str, Any], kernel: Kernel, written: Sequence[str], /
+    ) -> None: ...
+    def run(self, settings: object, operands: dict[str, Any], /) -> Outputs | None: ...
+
+@final
+class NormShortcut:
+    def expect(
+        self, attributes: dict[str, Any], parameter_names: tuple[str, ...], argument_count: int, /
+    ) -> None: ...
+    def add_route(self, op: str, is_training: bool, x: object, /) -> None: ...
+    def run(self, module: object, arguments: tuple[Any, ...], /) -> Any: ...
+    def call(self, module: object, arguments: tuple[Any, ...], /) -> Any: ...
+    def launches(self) -> int: ...
+
+def is_watched() -> bool: ...
+def describe_op(op: str) -> str: ...
+def plan_call(op: str, given: dict[str, tuple[str, tuple[int, ...]]], checks: bool) -> str: ...
 def read_model(path: bytes, options: str) -> str: ...
 def parse_model(config: str, options: str) -> str: ...
 def counters() -> tuple[int, int, int, int, int, float]: ...
@@ -64,30 +82,3 @@ def native_layer_norm_backward(
 def rms_norm(
     input: _Array, normalized_shape: _Shape, weight: Any = None, eps: float | None = None
 ) -> _Array: ...
-def training_forward(
-    input: _Array,
-    residual: _Array | None,
-    weight: _Array | None,
-    bias: _Array | None,
-    normalized_shape: _Shape,
-    eps: float | None,
-    weight_offset: float,
-    centered: bool,
-    statistics: bool = True,
-) -> tuple[_Array, _Array | None, _Array | None, _Array | None]: ...
-def training_backward(
-    grad_y: _Array,
-    grad_sum: _Array | None,
-    input: _Array,
-    mean: _Array | None,
-    rstd: _Array,
-    weight: _Array | None,
-    bias: _Array | None,
-    normalized_shape: _Shape,
-    weight_offset: float,
-    output_mask: Sequence[bool],
-) -> tuple[_Array | None, _Array | None, _Array | None]: ...
-
-# These take the arguments of the two above, with a dtype and a shape in place of each array.
-def plan_forward(*arguments: Any) -> _Planned: ...
-def plan_backward(*arguments: Any) -> _Planned: ...

@@ -1,11 +1,12 @@
-"""What the private operators return, for tensors without data.
+"""A kernel's outputs, for tensors without data.
 
-The checks, dtypes and shapes are those of runtime/operators/rules.cpp. Those rules take plain
-numbers, so this module only translates symbolic sizes, without fixing their values. It counts on
-every shape lining up with that of `input` at the last axis.
+The checks, dtypes, shapes and strides are those of the native rules. Those take plain numbers, so
+this module only finds how their results follow from symbolic sizes, without fixing the values.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import json
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,11 +15,12 @@ from torch import Tensor
 from normjit._errors import ArgumentError
 from normjit.lib import _native
 
-Tensors = tuple[Tensor | None, ...]
-_Shapes = Mapping[str, Sequence[int]]
+_Shapes = dict[str, list[int]]
+# For each output, its dtype, shape and strides.
+_Plan = dict[str, list[Any]]
 
-# Their sizes may differ from those of `input`, and come from the forward operator.
-_STATISTICS = ("mean", "rstd")
+_SHAPE, _STRIDES = 1, 2
+_ALIGNED_SIZE = 1 << 12  # A multiple of all that a layout pads its rows to.
 
 
 def _traced_value(size: int | torch.SymInt) -> int | None:
@@ -27,73 +29,96 @@ def _traced_value(size: int | torch.SymInt) -> int | None:
     return None if value is None else int(value)
 
 
-def _plain_shapes(shapes: _Shapes) -> dict[str, list[int]]:
-    """A size that depends on data takes the value of another shape's on its axis, or else 1."""
-    values = {name: [*map(_traced_value, shape)] for name, shape in shapes.items()}
-    known: dict[int, int] = {}
-    for name in sorted(values, key=lambda name: name in _STATISTICS):
-        for axis, value in enumerate(values[name], -len(values[name])):
-            if value is not None:
-                known.setdefault(axis, value)
+def readable(shape: Sequence[int]) -> list[Any]:
+    """For a message: each symbol by its value, if it has one."""
+    return [size if (value := _traced_value(size)) is None else value for size in shape]
+
+
+def _plain_shapes(tensors: Mapping[str, Tensor]) -> _Shapes:
+    """A size that depends on data takes the value of a like tensor's on its axis, or else 1."""
+    values = {name: [*map(_traced_value, tensor.shape)] for name, tensor in tensors.items()}
+    known: dict[tuple[int, int], int] = {}
+    for shape in values.values():
+        for axis, value in enumerate(shape):
+            if value not in (None, 1):
+                known.setdefault((len(shape), axis), value or 0)
     return {
         name: [
-            known.get(axis, 1) if value is None else value
-            for axis, value in enumerate(shape, -len(shape))
+            known.get((len(shape), axis), 1) if value is None else value
+            for axis, value in enumerate(shape)
         ]
         for name, shape in values.items()
     }
 
 
-def _equate(name: str, shape: Sequence[int], whole: Sequence[int]) -> None:
-    """Tells the tracer what the rules have found of the values: that `whole` ends in `shape`."""
-    for size, other in zip(shape, whole[-len(shape) :], strict=True):
-        torch._check_with(
-            ArgumentError,
-            size == other,
-            lambda: f"{name} has the sizes {[*shape]}, but input has shape {[*whole]}",
-        )
+def _plan(text: str, tensors: Mapping[str, Tensor], shapes: _Shapes, checks: bool) -> _Plan:
+    given = {name: (str(tensor.dtype), tuple(shapes[name])) for name, tensor in tensors.items()}
+    plan: _Plan = json.loads(_native.plan_call(text, given, checks))
+    return plan
 
 
-def _empty(input: Tensor, dtype: str, shape: Sequence[int | None]) -> Tensor:
-    pairs = zip(shape, input.shape[-len(shape) :], strict=True)
-    sizes = [own if size is None else size for size, own in pairs]
-    return input.new_empty(sizes, dtype=getattr(torch, dtype))
-
-
-def _outputs(plan: Callable[..., Any], names: Sequence[str], arguments: Sequence[Any]) -> Tensors:
-    """`arguments` are the tensors that `names` lists, then `normalized_shape`, then options."""
-    normalized_shape, *options = arguments[len(names) :]
-    tensors = {name: each for name, each in zip(names, arguments, strict=False) if each is not None}
-    input = tensors["input"]
-    shapes = {"normalized_shape": normalized_shape}
-    for name, tensor in tensors.items():
+def _check(text: str, tensors: Mapping[str, Tensor], shapes: _Shapes) -> None:
+    (first_name, first), *others = tensors.items()
+    for name, tensor in others:
         # A call comes here as soon as one of its tensors is on the meta device.
-        if tensor.device != input.device:
-            raise ArgumentError(f"{name} is on {tensor.device}, but input is on {input.device}")
-        shapes[name] = tensor.shape
-
-    plain = _plain_shapes(shapes)
-    described = {name: (str(tensor.dtype), plain[name]) for name, tensor in tensors.items()}
+        if tensor.device != first.device:
+            raise ArgumentError(
+                f"{name} is on {tensor.device}, but {first_name} is on {first.device}"
+            )
     try:
-        outputs = plan(*map(described.get, names), plain["normalized_shape"], *options)
+        _plan(text, tensors, shapes, checks=True)
     except ArgumentError as error:
         notes = [
-            f"; {name} is really {[*shape]}, which depends on data"
-            for name, shape in shapes.items()
-            if None in map(_traced_value, shape)
+            f"; {name} is really {[*tensor.shape]}, which depends on data"
+            for name, tensor in tensors.items()
+            if None in map(_traced_value, tensor.shape)
         ]
         raise ArgumentError("".join([str(error), *notes])) from None
 
-    for name, shape in shapes.items():
-        if name not in _STATISTICS:
-            _equate(name, shape, input.shape)
-    return tuple(None if output is None else _empty(input, *output) for output in outputs)
+
+def _formula(least: int, trials: Sequence[tuple[Any, int]]) -> Any:
+    """A size or a stride, which is `least * ceil(product of some symbols / padding)`.
+
+    `least` is its value where all symbols are 1. Each trial has a symbol, and the value where only
+    that one is `_ALIGNED_SIZE`.
+    """
+    factors = [(symbol, value) for symbol, value in trials if value != least]
+    if not factors:
+        return least
+    padding = least * _ALIGNED_SIZE // factors[0][1]
+    return least * ((math.prod(symbol for symbol, _ in factors) + padding - 1) // padding)
 
 
-def norm(*arguments: Any) -> Tensors:
-    return _outputs(_native.plan_forward, ("input", "residual", "weight", "bias"), arguments)
+def empty_outputs(text: str, tensors: Mapping[str, Tensor]) -> list[Tensor]:
+    """Checks a call's operands, and allocates the outputs that are not among them."""
+    shapes = _plain_shapes(tensors)
+    _check(text, tensors, shapes)
 
+    symbols = {
+        (name, axis): size
+        for name, tensor in tensors.items()
+        for axis, size in enumerate(tensor.shape[:-1])
+        if isinstance(size, torch.SymInt)
+    }
 
-def norm_backward(*arguments: Any) -> Tensors:
-    names = ("grad_y", "grad_sum", "input", "mean", "rstd", "weight", "bias")
-    return _outputs(_native.plan_backward, names, arguments)
+    def plan_with(large: tuple[str, int] | None) -> _Plan:
+        for name, axis in symbols:
+            shapes[name][axis] = _ALIGNED_SIZE if (name, axis) == large else 1
+        return _plan(text, tensors, shapes, checks=False)
+
+    least = plan_with(None)
+    trials = [(symbol, plan_with(place)) for place, symbol in symbols.items()]
+
+    def formulas(name: str, part: int) -> list[Any]:
+        return [
+            _formula(value, [(symbol, plan[name][part][axis]) for symbol, plan in trials])
+            for axis, value in enumerate(least[name][part])
+        ]
+
+    first = next(iter(tensors.values()))
+    return [
+        first.new_empty_strided(
+            formulas(name, _SHAPE), formulas(name, _STRIDES), dtype=getattr(torch, dtype)
+        )
+        for name, (dtype, _, _) in least.items()
+    ]

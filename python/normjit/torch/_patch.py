@@ -1,128 +1,140 @@
-"""Swaps the norm modules of a Hugging Face model for kernels."""
+"""Swaps the norm modules of any model for kernels."""
 
-import copy
+import collections
 import dataclasses
-import inspect
+import itertools
 import json
-import math
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from normjit import _model
-from normjit.torch._patched_norm import DTYPES, Op, PatchedNorm, Substitute, swap
+from normjit.torch import _probe
+from normjit.torch._description import Op, compiled, describe
+from normjit.torch._patched_class import Patched, hides_forward, norm_methods, swap
+from normjit.torch._probe import NoOpError
+from normjit.torch._substitute import ONE_LAUNCH, Counts, Substitute, parameter_shapes, settings_of
 
-_DEVICES = ("cpu", "cuda")
-_PROBE_ELEMENTS = 16384
+# Their forward methods are one operator of PyTorch's.
+_ONE_OPERATOR = (nn.LayerNorm.forward, nn.RMSNorm.forward)
 
 
 @dataclasses.dataclass
 class PatchReport:
-    """What `patch` did with each norm module, by the module's path."""
+    """What `patch` did with each norm module, and what has become of their calls since."""
 
     swapped: dict[str, Op] = dataclasses.field(default_factory=dict)
-    """The op that it now runs."""
+    """By each module's path, its op in the types that it had then."""
     left: dict[str, str] = dataclasses.field(default_factory=dict)
-    """Why it is unchanged."""
+    """By each module's path, why it is unchanged."""
+    _counts: list[Counts] = dataclasses.field(default_factory=list, repr=False, compare=False)
+
+    @property
+    def kernel_calls(self) -> int:
+        """How many calls of the swapped modules, and of their copies, have run kernels."""
+        return sum(each.launches + each.shortcut.launches() for each in self._counts)
+
+    @property
+    def other_calls(self) -> dict[str, int]:
+        """How many have run the module's own code, by the reason."""
+        return dict(sum((each.declined for each in self._counts), collections.Counter()))
 
     def __str__(self) -> str:
-        ops = [json.dumps(op) for op in self.swapped.values()]
-        return "\n".join(
-            [
-                f"swapped {len(self.swapped)} norm modules and left {len(self.left)}",
-                *(f"  {ops.count(op)} x {op}" for op in dict.fromkeys(ops)),
-                *(f"  left {path}: {reason}" for path, reason in self.left.items()),
-            ]
+        ops = collections.Counter(json.dumps(op) for op in self.swapped.values())
+        lines = [
+            f"swapped {len(self.swapped)} norm modules and left {len(self.left)}",
+            *(f"  {count} x {op}" for op, count in ops.items()),
+            *(f"  left {path}: {reason}" for path, reason in self.left.items()),
+        ]
+        launched, others = self.kernel_calls, self.other_calls
+        if launched or others:
+            lines.append(f"{launched} calls ran kernels, and {sum(others.values())} did not")
+            lines += [f"  {count} x {reason}" for reason, count in others.items()]
+        return "\n".join(lines)
+
+
+class _Chooser:
+    """Finds each norm's substitute. Modules that are alike share one, and are probed once."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self._model = model
+        self._chosen: dict[Any, Substitute | str] = {}
+
+    def choose(self, module: nn.Module) -> Substitute | str:
+        """The module's substitute, or the reason to leave it."""
+        if isinstance(module, Patched) and module._substitute.stands_for(module):
+            return "it is already swapped"
+        if hides_forward(module):
+            return "something has replaced its forward method"
+        if any(map(nn.parameter.is_lazy, module.parameters())):
+            return "its parameters have no shape yet"
+        tensors = itertools.chain(module.parameters(), self._model.parameters())
+        like = next((each for each in tensors if each.is_floating_point()), torch.empty(0))
+        # A function or the like is the same only as itself.
+        others = [
+            id(value)
+            for name, value in vars(module).items()
+            if not name.startswith("_") and name not in ("forward", *settings_of(module))
+        ]
+        key = (
+            type(module),
+            like.dtype,
+            like.device,
+            repr([settings_of(module), parameter_shapes(module), others]),
         )
+        if key not in self._chosen:
+            try:
+                self._chosen[key] = _find_substitute(module, like)
+            except NoOpError as error:
+                self._chosen[key] = str(error)
+        return self._chosen[key]
 
 
-def _has_operands(module: nn.Module, op: Op) -> bool:
-    """Whether the module's parameters and arguments are the op's operands."""
-    wanted = {"weight": op.get("weight", True), "bias": op.get("bias", False)}
-    if set(dict(module.named_parameters())) != {name for name in wanted if wanted[name]}:
-        return False
-    arguments = list(inspect.signature(module.forward).parameters)
-    return arguments[1:] == (["gate"] if "gate" in op else [])
+def _find_substitute(module: nn.Module, like: torch.Tensor) -> Substitute:
+    is_one_operator = _probe.original_class(module).forward in _ONE_OPERATOR
+    if is_one_operator and like.is_cuda:
+        raise NoOpError(ONE_LAUNCH)
+    finding = _probe.probe(module, like.dtype if like.dtype in _probe.DTYPES else torch.float32)
+    if finding.is_channels_first:
+        raise NoOpError("its rows lie across the channels, so a kernel would need two copies")
+    if any(name not in module._parameters for name in (finding.weight, finding.bias) if name):
+        raise NoOpError("its weight or bias is no parameter")
+    if "hidden" in finding.op and (like.is_cpu or like.is_cuda):
+        # So that the first call is quick, and a failure shows now.
+        compiled(describe(json.dumps(finding.op)).text, like.device.type)
+    return Substitute(
+        finding,
+        settings_of(module),
+        parameter_shapes(module),
+        _probe.argument_names(module),
+        is_one_operator,
+    )
 
 
-@torch.no_grad()
-def _computes(module: nn.Module, op: Op, dtype: torch.dtype, device: torch.device) -> bool:
-    """Whether the module and the op's kernel agree, on random rows and parameters."""
-    if not _has_operands(module, op):
-        return False
-    substitute = Substitute(module, op)
-    shape = substitute.last_axes or (op["hidden"],)
-    if shape[-1] % op["hidden"] != 0:
-        return False
-    generator = torch.Generator().manual_seed(0)  # Leaves the user's random stream alone.
-
-    def random(*sizes: int) -> Tensor:
-        return (torch.randn(sizes, generator=generator, device="cpu") + 0.5).to(device, dtype)
-
-    x = random(2, math.ceil(_PROBE_ELEMENTS / 2 / math.prod(shape)), *shape)
-    x[1] *= math.sqrt(op.get("eps", 1e-5)) or 1  # Rows so small that eps decides their result.
-    inputs = {"x": x, "gate": random(*x.shape)} if "gate" in op else {"x": x}
-    parameters = {name: random(*shape) for name, _ in module.named_parameters()}
-
-    probe = copy.copy(module)
-    probe._parameters = {**module._parameters, **parameters}  # type: ignore[dict-item]
-    with torch.autocast(device.type, enabled=False):
-        expected = probe.forward(*inputs.values())
-    actual = substitute.run_kernel(probe, inputs)
-    if actual.dtype != expected.dtype:
-        return False
-    if dtype.itemsize == 2:
-        return bool((actual == expected).float().mean() >= 0.995)
-    return torch.allclose(actual, expected, rtol=1e-5, atol=1e-5)
-
-
-def _choose(module: nn.Module, ops: list[Op], model: nn.Module) -> Op | str:
-    """The op among `ops` that the module computes, or the reason to leave the module."""
-    parameter = next(module.parameters(), None)
-    like = next(model.parameters()) if parameter is None else parameter
-    if isinstance(module, PatchedNorm):
-        return "it is already swapped"
-    if not ops:
-        return "its family lists no norm of that name"
-    if "forward" in module.__dict__:
-        return "something has replaced its forward method, as offloading does"
-    if like.dtype not in DTYPES or like.device.type not in _DEVICES:
-        return f"there is no kernel for {like.dtype} on {like.device}"
-    if parameter is not None and type(parameter) is not nn.Parameter:
-        return f"its weight is a {type(parameter).__name__}"
-    for op in ops:
-        if _computes(module, op, like.dtype, like.device):
-            return {**op, "dtype": DTYPES[like.dtype]}
-    return "it does not compute the op that its family lists"
+def _align_parameters(module: nn.Module) -> None:
+    """A checkpoint that is mapped into memory may put them at any byte, as GPT-2's does."""
+    for parameter in module.parameters():
+        if type(parameter) is nn.Parameter and parameter.data_ptr() % parameter.itemsize != 0:
+            parameter.data = parameter.data.clone()
 
 
 def patch(model: nn.Module, families: _model.Source | None = None) -> PatchReport:
-    """Makes a Hugging Face model's norm modules run kernels, in place.
+    """Makes a model's norm modules run kernels, in place.
 
-    The ops come from the model's config, as with `normjit.model`, and a module is swapped only if
-    it agrees with its op on random data. Parameters, hooks and the state dict stay as they are.
+    Each module's op is found by running it on random data. Parameters, hooks and the state dict
+    stay as they are. `families` is accepted and not needed.
     """
-    config = getattr(model, "config", None)
-    if config is None:
-        raise TypeError(
-            f"patch takes a Hugging Face model, but {type(model).__name__} has no config"
-        )
-    # The paths of sites depend on the model's head, so only their last names are compared.
-    ops_by_name: dict[str, list[Op]] = {}
-    for sites, op in _model.model(config.to_dict(), "f32", families):
-        for name in {site.rpartition(".")[2] for site in sites if not op.get("residual")}:
-            ops_by_name.setdefault(name, []).append(op)
-
-    # Choosing comes first, so that an error leaves the model untouched.
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"patch takes a torch.nn.Module, not {type(model).__name__}")
     norms = {
         path: module
         for path, module in model.named_modules(remove_duplicate=False)
-        if "norm" in type(module).__name__.lower() and next(module.children(), None) is None
+        if next(module.children(), None) is None and _probe.may_be_norm(module)
     }
-    candidates: dict[nn.Module, list[Op]] = {}  # A shared module has several paths.
-    for path, module in norms.items():
-        candidates.setdefault(module, []).extend(ops_by_name.get(path.rpartition(".")[2], []))
-    choices = {module: _choose(module, ops, model) for module, ops in candidates.items()}
+    # Choosing comes first, so that an error leaves the model untouched.
+    chooser = _Chooser(model)
+    choices = {module: chooser.choose(module) for module in norms.values()}
 
     report = PatchReport()
     for path, module in norms.items():
@@ -130,6 +142,8 @@ def patch(model: nn.Module, families: _model.Source | None = None) -> PatchRepor
         if isinstance(choice, str):
             report.left[path] = choice
         else:
-            report.swapped[path] = choice
-            swap(module, choice)
+            report.swapped[path] = dict(choice.finding.op)
+            _align_parameters(module)
+            swap(module, norm_methods, choice)
+    report._counts = [each for each in dict.fromkeys(choices.values()) if isinstance(each, Counts)]
     return report

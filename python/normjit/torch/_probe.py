@@ -11,13 +11,13 @@ import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils._python_dispatch import _disable_current_modes
 
-Op = dict[str, Any]
+from normjit.torch._description import Op
 
 DTYPES = {torch.float16: "f16", torch.bfloat16: "bf16", torch.float32: "f32", torch.float64: "f64"}
 _BY_NAME = {name: dtype for dtype, name in DTYPES.items()}
@@ -57,6 +57,11 @@ def may_be_norm(module: nn.Module) -> bool:
     return has_name or any(re.search(r"(^|_)eps(ilon)?($|_)", name) for name in vars(module))
 
 
+def original_class(module: nn.Module) -> type[nn.Module]:
+    """The class that it had before `patch`."""
+    return getattr(module, "_original_class", type(module))
+
+
 def argument_names(module: nn.Module) -> list[str]:
     """The names that the module's forward method has for x and, if it takes one, for the gate."""
     parameters = [*inspect.signature(type(module).forward).parameters.values()][1:]
@@ -64,16 +69,16 @@ def argument_names(module: nn.Module) -> list[str]:
     return names[:2] if len(names) > 1 and "gate" in names[1] else names[:1]
 
 
-def _with_tensors(module: nn.Module, tensors: Mapping[str, Tensor], prefix: str = "") -> nn.Module:
-    """A copy of the module that has other parameters and buffers."""
-    copy = object.__new__(type(module))
+def with_tensors(module: nn.Module, tensors: Mapping[str, Tensor], prefix: str = "") -> nn.Module:
+    """A copy of the module that has other parameters and buffers, and is not patched."""
+    copy = object.__new__(original_class(module))
     members = vars(copy)
     members.update(vars(module))
     members.pop("forward", None)  # A wrapper, such as accelerate's, is bound to the original.
     for kind in ("_parameters", "_buffers"):
         members[kind] = {name: tensors.get(prefix + name) for name in members[kind]}
     members["_modules"] = {
-        name: None if child is None else _with_tensors(child, tensors, f"{prefix}{name}.")
+        name: None if child is None else with_tensors(child, tensors, f"{prefix}{name}.")
         for name, child in module._modules.items()
     }
     return copy
@@ -118,8 +123,10 @@ class _Subject:
             name: each.view(self.tensor_shapes[name]).to(self.device)
             for name, each in tensors.items()
         }
+        copy = with_tensors(self.module, own)
+        members = dict(vars(copy))
         try:
-            y = _with_tensors(self.module, own).forward(*copies)
+            y = copy.forward(*copies)
         except Exception as error:
             first_line = str(error).partition("\n")[0]
             raise NoOpError(f"it fails on rows of {[*self.shape]}: {first_line}") from error
@@ -127,13 +134,15 @@ class _Subject:
             raise NoOpError("it does not return one tensor of its input's shape")
         if not all(map(torch.equal, arguments, copies)):
             raise NoOpError("it changes its input")
+        if any(value is not members.get(name) for name, value in vars(copy).items()):
+            raise NoOpError("it keeps state from call to call")
         return (y.movedim(1, -1) if self.spatial_axes else y).reshape(inputs[0].shape).cpu()
 
     def _arrange(self, rows: Tensor) -> Tensor:
         if self.spatial_axes:
             ones = [1] * (self.spatial_axes - 1)
             return rows.view(*rows.shape[:2], *ones, -1).movedim(-1, 1).to(self.device)
-        return rows.unflatten(-1, self.shape).to(self.device)
+        return rows.view(*rows.shape[:2], *self.shape).to(self.device)
 
 
 def _tensor_shapes(module: nn.Module) -> dict[str, tuple[int, ...]]:
@@ -145,6 +154,8 @@ def _row_shape(module: nn.Module) -> tuple[int, ...]:
     """What the module's own members say that its input ends in."""
     if any(map(nn.parameter.is_lazy, module.parameters())):
         raise NoOpError("its parameters have no shape yet")
+    if any(isinstance(value, Tensor) for value in vars(module).values()):
+        raise NoOpError("it holds a tensor that is neither a parameter nor a buffer")
     shapes = [shape for shape in _tensor_shapes(module).values() if math.prod(shape) > 1]
     if len(shapes) > 2 or len(set(shapes)) > 1:
         raise NoOpError("it has more than a weight and a bias of one shape")
@@ -248,7 +259,7 @@ def _find_formula(subject: _Subject, dtype: torch.dtype) -> Finding:
         inputs = subject.random_inputs(dtype, max(measured, 0))
         tensors = subject.random_tensors(dtype)
         expected = subject.run(inputs, tensors).to(dtype)
-        offsets = [{}, {"weight_offset": 1}] if weight else [{"weight": False}]
+        offsets: list[Op] = [{}, {"weight_offset": 1}] if weight else [{"weight": False}]
         for norm, offset, gate in itertools.product(("rms", "layer", "l2"), offsets, gates):
             eps = _intended_eps(subject.module, measured * (hidden if norm == "l2" else 1))
             op: Op = {"norm": norm, "hidden": hidden}
@@ -323,6 +334,7 @@ def probe(
     wide = torch.promote_types(dtype, torch.float32)
 
     with (
+        _disable_current_modes(),
         torch.no_grad(),
         torch.device("cpu"),
         torch.random.fork_rng(devices=[]),
