@@ -15,7 +15,7 @@ usage: ./dev bench [NAME] [ARGUMENTS]
   backward       LayerNorm backward from Python, beside PyTorch
   quant          add + RMSNorm + quantization beside torch.compile
   steps          Gemma's and FLUX's chains beside torch.compile and separate launches
-  tokens         a Hugging Face model before and after normjit.torch.patch
+  patched        whole models before and after normjit.torch.patch
   cuda-compile   the time to compile CUDA kernels
   cuda-launch    the host's time for a CUDA launch
 END
@@ -62,7 +62,7 @@ case $name in
   cache) run_program cache_benchmark "$@" ;;
   call-overhead) run_python normjit_python benchmarks/python/call_overhead.py "$@" ;;
   backward | steps) run_python normjit_python "benchmarks/python/$name.py" "$@" ;;
-  quant | tokens) run_python normjit_python "benchmarks/models/$name.py" "$@" ;;
+  quant | patched) run_python normjit_python "benchmarks/models/$name.py" "$@" ;;
   cuda-compile | cuda-launch)
     need_packages "${PYTHON_PACKAGES[@]}"
     need_cuda

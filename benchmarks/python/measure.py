@@ -1,6 +1,7 @@
 """Timing for the Python benchmarks."""
 
 import ctypes
+import statistics
 import time
 from collections.abc import Callable, Sequence
 
@@ -38,3 +39,25 @@ def best_seconds(contenders: Sequence[Work], budget: float) -> list[float]:
             best[index] = min(best[index], _seconds_per_call(work, calls[index]))
         turns += 1
     return best
+
+
+def take_turns(contenders: Sequence[Work], budget: float, calls: int = 1) -> list[list[float]]:
+    """Returns each contender's seconds for a call, turn by turn, in this thread's CPU time."""
+    for work in contenders:
+        work()
+    times: list[list[float]] = [[] for _ in contenders]
+    order = list(range(len(contenders)))
+    deadline = time.thread_time() + budget
+    while len(times[0]) < 10 or time.thread_time() < deadline:
+        for index in order:
+            work, start = contenders[index], time.thread_time()
+            for _ in range(calls):
+                work()
+            times[index].append((time.thread_time() - start) / calls)
+        order.reverse()
+    return times
+
+
+def median_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> float:
+    """The median over the turns, so that a slow spell of the machine cancels out."""
+    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
