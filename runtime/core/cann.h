@@ -1,4 +1,4 @@
-// What the Ascend generator, toolchain and launcher share: the block size, and finding CANN.
+// What the Ascend generator, toolchain and launcher share: the data block size, and finding CANN.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 namespace nj::cann {
 
 // The unit of the Unified Buffer, and of every copy on 310P.
-inline constexpr int64_t kBlockBytes = 32;
+inline constexpr int64_t kDataBlockBytes = 32;
 
 // $ASCEND_HOME_PATH, or else the folder that CANN installs to. Fails with NORMJIT_UNAVAILABLE, and
 // says that it is needed for `purpose`.

@@ -71,7 +71,7 @@ inline constexpr int64_t kCacheLineBytes = 64;
 using RowsFunction = void (*)(const KernelArguments* arguments, int64_t begin, int64_t end,
                               void* partial);
 
-// Adds up `count` neighbouring partials, and stores the column sums of the blocks of columns from
+// Adds up `count` neighbouring partials, and stores the column sums of the chunks of columns from
 // `begin` up to `end`.
 using FinishFunction = void (*)(const KernelArguments* arguments, int64_t begin, int64_t end,
                                 const void* partials, int64_t count);
@@ -79,7 +79,7 @@ using FinishFunction = void (*)(const KernelArguments* arguments, int64_t begin,
 // The launch rules. The entries are offsets into the image.
 inline constexpr std::string_view kRowsEntry = "rows_entry";
 inline constexpr std::string_view kFinishEntry = "finish_entry";
-inline constexpr std::string_view kFinishBlocks = "finish_blocks";
+inline constexpr std::string_view kFinishChunks = "finish_blocks";
 inline constexpr std::string_view kPartialBytes = "partial_bytes";  // Zero without column sums.
 // The kernel reads this many rows ahead of the one that it stores; one, if the rule is absent.
 inline constexpr std::string_view kLookaheadRows = "lookahead_rows";

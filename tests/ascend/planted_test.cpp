@@ -71,7 +71,7 @@ TEST_CASE("the model catches bf16 arithmetic") {
 }
 
 TEST_CASE("the model catches two cores on one row") {
-  check_mentions(outcome("class Step", "core < extra ? share + 1 : share", "share + 1"),
+  check_mentions(outcome("class Batch", "core < extra ? share + 1 : share", "share + 1"),
                  "two cores touch the same global memory");
 }
 

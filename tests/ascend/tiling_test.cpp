@@ -32,7 +32,7 @@ TEST_CASE("the source shows its tiling, which follows the width") {
   check_mentions(source_of(add_rms_norm(128), "910b"), " rows\n");
   check_mentions(source_of(add_rms_norm(128), "910b"), "blocks:  aligned");
   check_mentions(source_of(add_rms_norm(111), "910b"), "blocks:  ragged");
-  check_mentions(source_of(add_rms_norm(4096), "910b"), "step:    one row\n");
+  check_mentions(source_of(add_rms_norm(4096), "910b"), "batch:   one row\n");
   check_mentions(source_of(add_rms_norm(12288), "910b"), "one row in 6 chunks of 2048 columns");
   check_mentions(source_of(add_rms_norm(12288), "910b"), "read once");
   check_mentions(source_of(add_rms_norm(100000), "910b"), "read in each sweep");
@@ -114,7 +114,7 @@ TEST_CASE("a budget changes the tiling and no bit of the result") {
   }
 }
 
-TEST_CASE("group scales are the same for many rows a step and for chunks") {
+TEST_CASE("group scales are the same for many rows a batch and for chunks") {
   const std::string op = R"({"norm": "rms", "hidden": 384, "dtype": "f16",
                              "quant": {"dtype": "i8", "scale": "group", "group": 128}})";
   for (const std::string& chip : kChips) {
@@ -126,7 +126,7 @@ TEST_CASE("group scales are the same for many rows a step and for chunks") {
   }
 }
 
-TEST_CASE("full steps of ragged rows in mixed types") {
+TEST_CASE("full batches of ragged rows in mixed types") {
   for (const int64_t hidden : {1, 33}) {
     const std::string op = fmt::format(R"({{"norm": "layer", "hidden": {}, "dtype": "bf16",
         "dtypes": {{"x": "f32", "rstd": "f16"}}, "stats": "output",

@@ -30,7 +30,7 @@ TEST_CASE("every length of tail works") {
   }
 }
 
-TEST_CASE("an f16 sum can be staged beside f64 arithmetic, whose steps are then a few bytes") {
+TEST_CASE("an f16 sum can be staged beside f64 arithmetic, whose chunks are then a few bytes") {
   const Op op =
       make_op(52, R"("norm": "rms", "dtype": "f64", "residual": true, "dtypes": {"sum": "f16"})");
   const Data inputs = random_inputs(op, 40);

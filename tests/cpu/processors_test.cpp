@@ -1,5 +1,5 @@
 // Code for processors other than this one. Arm code runs under QEMU. Nothing here can run AVX-512,
-// so its source, with its wider steps, is compiled for the host instead.
+// so its source, with its wider chunks, is compiled for the host instead.
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
@@ -170,7 +170,7 @@ void launch_on(EmulatedArm& arm, const Op& op, const normjit_launch_args& args, 
   const auto partial = reinterpret_cast<intptr_t>(arm.allocate(partial_bytes).get());
   arm.run({image + artifact.rule(cpu::kRowsEntry), placed, 0, args.outer, partial, 0});
   if (partial_bytes > 0) {
-    arm.run({image + artifact.rule(cpu::kFinishEntry), placed, 0, artifact.rule(cpu::kFinishBlocks),
+    arm.run({image + artifact.rule(cpu::kFinishEntry), placed, 0, artifact.rule(cpu::kFinishChunks),
              partial, 1});
   }
 }

@@ -36,7 +36,7 @@ Data launch_as_large(const Op& op, const Artifact& artifact, const Data& inputs,
                                                                        partial);
   if (artifact.rule(cpu::kPartialBytes) > 0) {
     image.function_at<cpu::FinishFunction>(artifact.rule(cpu::kFinishEntry))(
-        &arguments, 0, artifact.rule(cpu::kFinishBlocks), partial, 1);
+        &arguments, 0, artifact.rule(cpu::kFinishChunks), partial, 1);
   }
   return placed.read_outputs();
 }

@@ -42,8 +42,8 @@ void expect_each(const Matrix& x, const Matrix& result, const std::function<doub
 
 }  // namespace
 
-TEST_CASE("a thread's error does not grow over thousands of batches") {
-  // Each thread takes 4096 batches, more than in the widest row that the op allows.
+TEST_CASE("a thread's error does not grow over thousands of stretches") {
+  // Each thread takes 4096 stretches, more than in the widest row that the op allows.
   constexpr int64_t kWidth = (1 << 19) + 4;
   for (const char* members : {R"("norm": "layer", "dtype": "f32", "weight": false)",
                               R"("norm": "rms", "dtype": "f32", "weight": false)"}) {
@@ -53,7 +53,7 @@ TEST_CASE("a thread's error does not grow over thousands of batches") {
     check_kernel(kernel, op, 1, {.distribution = Distribution::offset});
     check_kernel(kernel, op, 2, {.distribution = Distribution::outlier});
 
-    // The first batch says nothing about the mean of the rest, which are all alike.
+    // The first stretch says nothing about the mean of the rest, which are all alike.
     Data inputs = {{Operand::x, filled(1, kWidth, 0.1F)}};
     std::ranges::fill(inputs[Operand::x].row(0).first(128), 1000);
     expect_contract(op, 1, inputs, launch(kernel, 1, inputs));

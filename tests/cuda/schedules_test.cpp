@@ -11,7 +11,7 @@
 namespace nj::testing {
 namespace {
 
-// 1664 is 13 groups of 128, and leaves a partial step in each of these forms.
+// 1664 is 13 groups of 128, and leaves a partial chunk in each of these forms.
 constexpr int64_t kWidth = 1664;
 constexpr int64_t kRows = 11;
 

@@ -52,7 +52,7 @@ void check_supported(const ir::Program& program, const Chip& chip) {
   }
   for (size_t operand = 0; operand < program.operands.size(); ++operand) {
     const OperandType& spec = program.operands[operand];
-    if (!chip.has_padded_copy && spec.is_wide() && spec.row_bytes() % cann::kBlockBytes != 0) {
+    if (!chip.has_padded_copy && spec.is_wide() && spec.row_bytes() % cann::kDataBlockBytes != 0) {
       fail(NORMJIT_UNSUPPORTED,
            "Ascend {} needs rows that are a multiple of 32 bytes, but a row of {} has {}: {} of {}",
            chip.name, operand_in_message(operand), spec.row_bytes(), spec.width,

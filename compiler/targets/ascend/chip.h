@@ -8,7 +8,7 @@
 
 namespace nj::ascend {
 
-inline constexpr int64_t kBlockFloats = 8;
+inline constexpr int64_t kDataBlockFloats = 8;
 inline constexpr int64_t kRepeatFloats = 64;
 
 struct Chip {
@@ -16,7 +16,7 @@ struct Chip {
   std::string_view task_type;
   int64_t buffer_bytes;  // The part of the Unified Buffer that a kernel may use.
   bool has_bf16;
-  bool has_padded_copy;  // Without DataCopyPad, copies move whole blocks only.
+  bool has_padded_copy;  // Without DataCopyPad, copies move whole data blocks only.
 };
 
 const Chip& chip_for(std::string_view arch);

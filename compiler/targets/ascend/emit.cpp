@@ -31,7 +31,7 @@ void append(Lines& lines, const Lines& more) {
   lines.insert(lines.end(), more.begin(), more.end());
 }
 
-Lines block(const std::string& head, const Lines& body) {
+Lines braced(const std::string& head, const Lines& body) {
   Lines lines{head + " {"};
   for (const std::string& line : body) {
     lines.push_back("  " + line);
@@ -72,7 +72,7 @@ class Emitter {
                                {"epsilons", std::move(epsilons)},
                                {"most_rows", join(most_rows(), "\n")},
                                {"buffers", join(buffers(), "\n")},
-                               {"step", join(step(), "\n")},
+                               {"batch", join(batch(), "\n")},
                                {"finish", join(finish, "\n")}});
   }
 
@@ -80,17 +80,17 @@ class Emitter {
   bool in_chunks() const { return tiling_.residence != Residence::whole; }
 
   Lines summary() const {
-    std::string step = tiling_.rows == 1 ? "one row" : fmt::format("{} rows", tiling_.rows);
+    std::string batch = tiling_.rows == 1 ? "one row" : fmt::format("{} rows", tiling_.rows);
     if (in_chunks()) {
-      step += fmt::format(" in {} chunks of {} columns", ceil_div(program_.width, tiling_.chunk),
-                          tiling_.chunk);
+      batch += fmt::format(" in {} chunks of {} columns", ceil_div(program_.width, tiling_.chunk),
+                           tiling_.chunk);
     }
     const bool aligned = std::ranges::all_of(program_.operands, [](const OperandType& spec) {
-      return !spec.is_wide() || spec.row_bytes() % cann::kBlockBytes == 0;
+      return !spec.is_wide() || spec.row_bytes() % cann::kDataBlockBytes == 0;
     });
     return {"// Tiling",
             "//   cores:   equal shares of consecutive rows",
-            "//   step:    " + step,
+            "//   batch:   " + batch,
             fmt::format("//   inputs:  {}", tiling_.residence == Residence::streamed
                                                 ? "read in each sweep"
                                                 : "read once; weights once a core"),
@@ -186,41 +186,41 @@ class Emitter {
     return lines;
   }
 
-  Lines step() const {
-    Lines lines{"const Extent rows{1, step.rows};"};
+  Lines batch() const {
+    Lines lines{"const Extent rows{1, batch.rows};"};
     for (const Section& section : tiling_.plan.sections) {
       lines.emplace_back();
       switch (section.kind) {
         case Section::Kind::weights:
-          append(lines, block(fmt::format("if ({} > 0)", count_of_moved_weights()),
-                              in_chunks() ? chunk_loop(section) : pass(section, "1, kWidth")));
+          append(lines, braced(fmt::format("if ({} > 0)", count_of_moved_weights()),
+                               in_chunks() ? chunk_loop(section) : pass(section, "1, kWidth")));
           break;
         case Section::Kind::values:
           append(lines, calls(section));
           break;
         case Section::Kind::sweep:
           append(lines, in_chunks() ? chunk_loop(section)
-                                    : block("/* Sweep. */", pass(section, "step.rows, kWidth")));
+                                    : braced("/* Sweep. */", pass(section, "batch.rows, kWidth")));
           break;
       }
     }
     return lines;
   }
 
-  // A sum, because each operand must see each step, and || would skip some.
+  // A sum, because each operand must see each batch, and || would skip some.
   std::string count_of_moved_weights() const {
     Lines terms;
     for (size_t operand = 0; operand < program_.operands.size(); ++operand) {
       if (program_.operands[operand].is_shared()) {
-        terms.push_back(fmt::format("{}.moved(step)", program_.operand_name(operand)));
+        terms.push_back(fmt::format("{}.moved(batch)", program_.operand_name(operand)));
       }
     }
     return join(terms, " + ");
   }
 
   Lines chunk_loop(const Section& section) const {
-    return block("for (uint32_t column = 0; column < kWidth; column += kChunk)",
-                 pass(section, "1, smaller(kWidth - column, kChunk)"));
+    return braced("for (uint32_t column = 0; column < kWidth; column += kChunk)",
+                  pass(section, "1, smaller(kWidth - column, kChunk)"));
   }
 
   Lines pass(const Section& section, std::string_view extent) const {

@@ -259,7 +259,7 @@ class Planner {
     }
     return emit(Storage::values, {.callee = "load_values",
                                   .work = temporary(Storage::values),
-                                  .rest = place_of(node) + ", step.rows"});
+                                  .rest = place_of(node) + ", batch.rows"});
   }
 
   void store(const Node& node) {
@@ -285,7 +285,7 @@ class Planner {
     if (residence_ != Residence::whole && node.shape != Shape::row) {
       column = node.shape == Shape::group ? fmt::format("column / {}", node.group) : "column";
     }
-    return fmt::format("{}.at(step, {})", program_.operand_name(node.operand), column);
+    return fmt::format("{}.at(batch, {})", program_.operand_name(node.operand), column);
   }
 
   // A value in a form that an operation of this count can take.
@@ -314,7 +314,7 @@ class Planner {
       before_sweep.calls.push_back({.callee = "spread",
                                     .result = spread_[value],
                                     .inputs = {held_[value]},
-                                    .rest = "step.rows"});
+                                    .rest = "batch.rows"});
     }
     return spread_[value];
   }

@@ -1,4 +1,4 @@
-// One step of a kernel as calls of the primitives in templates/ascend/, on numbered temporaries.
+// One batch of a kernel as calls of the primitives in templates/ascend/, on numbered temporaries.
 #pragma once
 
 #include <cstdint>
@@ -12,17 +12,17 @@ namespace nj::ascend {
 
 // How much of a row stays in the Unified Buffer.
 enum class Residence : uint8_t {
-  whole,     // Everything: a step takes one or more whole rows.
+  whole,     // Everything: a batch takes one or more whole rows.
   staged,    // The weights, and the values that a later sweep needs. The rest goes by in chunks.
   streamed,  // Nothing: each sweep loads and computes its chunks anew.
 };
 
 // The kinds of scratch buffer. All of one kind have the same size and layout.
 enum class Storage : uint8_t {
-  tile,      // The step's rows, or one chunk of its row.
-  line,      // A whole row, which all rows of the step share.
+  tile,      // The batch's rows, or one chunk of its row.
+  line,      // A whole row, which all rows of the batch share.
   values,    // One float for each row, or for each group.
-  blocks,    // One block for each of those, filled with its value.
+  blocks,    // One data block for each of those, filled with its value.
   partials,  // The inner levels of a sum's tree.
   pending,   // The results of the chunks so far.
 };
@@ -40,9 +40,9 @@ struct Call {
 
 struct Section {
   enum class Kind : uint8_t {
-    weights,  // Passes over the columns when the weights change. Its lines outlive the step.
+    weights,  // Passes over the columns when the weights change. Its lines outlive the batch.
     values,   // Works on row values.
-    sweep,    // Passes over the columns of the step's rows.
+    sweep,    // Passes over the columns of the batch's rows.
   };
   Kind kind;
   std::vector<Call> calls = {};

@@ -34,9 +34,9 @@ std::vector<Life> lives_of(const Plan& plan, Residence residence) {
         lives[*call.work] = {time, time + 1};
       }
       if (call.result) {
-        const bool outlives_step = section.kind == Section::Kind::weights &&
-                                   plan.temporaries[*call.result] == Storage::line;
-        lives[*call.result] = {time + 1, outlives_step ? kForever : time + 1};
+        const bool outlives_batch = section.kind == Section::Kind::weights &&
+                                    plan.temporaries[*call.result] == Storage::line;
+        lives[*call.result] = {time + 1, outlives_batch ? kForever : time + 1};
       }
       time += 2;
     }

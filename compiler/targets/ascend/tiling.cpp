@@ -11,25 +11,25 @@
 namespace nj::ascend {
 namespace {
 
-using cann::kBlockBytes;
+using cann::kDataBlockBytes;
 
 constexpr int64_t kMaxRows = 248;  // One vector instruction covers a column of them all.
 constexpr int64_t kMaxChunk = 16384;
 // Below this, the copies are so short that a second read of the row costs less.
 constexpr int64_t kMinStagedChunk = 512;
 
-// The fewest columns that are whole blocks in each operand's type.
+// The fewest columns that are whole data blocks in each operand's type.
 int64_t pitch_unit(const ir::Program& program) {
-  int64_t unit = kBlockFloats;
+  int64_t unit = kDataBlockFloats;
   for (const OperandType& spec : program.operands) {
     if (spec.is_wide()) {
-      unit = std::max(unit, kBlockBytes / size_of(spec.dtype));
+      unit = std::max(unit, kDataBlockBytes / size_of(spec.dtype));
     }
   }
   return unit;
 }
 
-int64_t values_in_step(const ir::Program& program, const Tiling& tiling) {
+int64_t values_in_batch(const ir::Program& program, const Tiling& tiling) {
   const std::vector<int64_t> groups = program.groups();
   return tiling.rows * (groups.empty() ? 1 : tiling.chunk / groups.front());
 }
@@ -38,16 +38,16 @@ int64_t partial_floats(const Tiling& tiling) {
   int64_t floats = 0;
   for (int64_t width = tiling.chunk; width > kRepeatFloats;) {
     width = ceil_div(width, kRepeatFloats);
-    floats += tiling.rows * round_up(width, kBlockFloats);
+    floats += tiling.rows * round_up(width, kDataBlockFloats);
   }
-  return std::max(floats, kBlockFloats);
+  return std::max(floats, kDataBlockFloats);
 }
 
 // The bytes that one copy of an operand brings or takes.
 int64_t copy_bytes(const OperandType& spec, const ir::Program& program, const Tiling& tiling) {
   const int64_t rows = spec.layout == Layout::element ? tiling.rows : 1;
-  const int64_t elements = spec.is_wide() ? rows * tiling.pitch : values_in_step(program, tiling);
-  return round_up(elements * size_of(spec.dtype), kBlockBytes);
+  const int64_t elements = spec.is_wide() ? rows * tiling.pitch : values_in_batch(program, tiling);
+  return round_up(elements * size_of(spec.dtype), kDataBlockBytes);
 }
 
 Tiling untiled(const ir::Program& program, const Chip& chip, Residence residence) {
@@ -59,27 +59,27 @@ Tiling untiled(const ir::Program& program, const Chip& chip, Residence residence
 }  // namespace
 
 TileLayout layout_of(Storage storage, const ir::Program& program, const Tiling& tiling) {
-  const int64_t values = round_up(values_in_step(program, tiling), kBlockFloats);
+  const int64_t values = round_up(values_in_batch(program, tiling), kDataBlockFloats);
   switch (storage) {
     case Storage::tile:
       return {tiling.rows * tiling.pitch, tiling.pitch, 1};
     case Storage::line:
-      return {round_up(program.width, kBlockFloats), 0, 1};
+      return {round_up(program.width, kDataBlockFloats), 0, 1};
     case Storage::values:
       return {values, 0, 1};
     case Storage::blocks:
-      return {values * kBlockFloats, kBlockFloats, 0};
+      return {values * kDataBlockFloats, kDataBlockFloats, 0};
     case Storage::partials:
       return {partial_floats(tiling), 0, 1};
     case Storage::pending:
       break;
   }
   const auto chunks = static_cast<uint64_t>(ceil_div(program.width, tiling.chunk));
-  return {static_cast<int64_t>(std::bit_width(chunks)) * kBlockFloats, kBlockFloats, 1};
+  return {static_cast<int64_t>(std::bit_width(chunks)) * kDataBlockFloats, kDataBlockFloats, 1};
 }
 
 // Operands share queues, because the queues of one direction may have only eight buffers. There
-// are two buffers for each operand that a step copies, so that two steps can be in flight; but
+// are two buffers for each operand that a batch copies, so that two batches can be in flight; but
 // past two operands, they take turns.
 std::vector<Queue> queues_of(const ir::Program& program, const Chip& chip, const Tiling& tiling) {
   Queue inputs{"InputQueue", "inputs", 0, 0};
@@ -89,9 +89,9 @@ std::vector<Queue> queues_of(const ir::Program& program, const Chip& chip, const
     const int64_t bytes = copy_bytes(spec, program, tiling);
     if (spec.is_wide()) {
       Queue& queue = spec.is_output ? outputs : inputs;
-      const bool each_step =
+      const bool each_batch =
           spec.layout == Layout::element || tiling.residence == Residence::streamed;
-      queue.buffers = std::min<int64_t>(queue.buffers + (each_step ? 2 : 0), 4);
+      queue.buffers = std::min<int64_t>(queue.buffers + (each_batch ? 2 : 0), 4);
       queue.bytes = std::max(queue.bytes, bytes);
     } else if (spec.is_output && chip.has_padded_copy) {
       value_outputs.buffers = 2;
@@ -115,7 +115,7 @@ std::vector<size_t> block_written_outputs(const ir::Program& program, const Chip
 }
 
 int64_t bytes_of(const ir::Program& program, const Chip& chip, const Tiling& tiling) {
-  int64_t bytes = std::ssize(block_written_outputs(program, chip)) * 2 * kBlockBytes;
+  int64_t bytes = std::ssize(block_written_outputs(program, chip)) * 2 * kDataBlockBytes;
   for (const Queue& queue : queues_of(program, chip, tiling)) {
     bytes += queue.buffers * queue.bytes;
   }

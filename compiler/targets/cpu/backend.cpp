@@ -48,7 +48,7 @@ class CpuBackend final : public Backend {
                       {std::string(kPartialBytes), source.partial_bytes}};
     if (source.partial_bytes > 0) {
       rules.emplace(kFinishEntry, image.entries.at("finish"));
-      rules.emplace(kFinishBlocks, source.finish_blocks);
+      rules.emplace(kFinishChunks, source.finish_chunks);
     }
     return {.sections = {{"source", source.text}, {"binary", image.bytes}},
             .launch_rules = rules,

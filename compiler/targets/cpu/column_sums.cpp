@@ -32,8 +32,8 @@ int64_t ColumnSums::offset_of_sums(size_t index) const {
   return (static_cast<int64_t>(index) * bytes_per_sum()) + gap_bytes();
 }
 
-int64_t ColumnSums::finish_blocks() const {
-  return emission_.padded_width() / emission_.schedule.step_lanes;
+int64_t ColumnSums::finish_chunks() const {
+  return emission_.padded_width() / emission_.schedule.chunk_lanes;
 }
 
 Val ColumnSums::sums(size_t index) {
@@ -46,52 +46,52 @@ Val ColumnSums::totals(size_t index) {
 }
 
 Val ColumnSums::zeros(DType dtype) {
-  return writer_.constant({std::string(name_of(dtype)), emission_.schedule.step_lanes}, 0);
+  return writer_.constant({std::string(name_of(dtype)), emission_.schedule.chunk_lanes}, 0);
 }
 
-void ColumnSums::for_each_step(const std::function<void(size_t index, const Step& step)>& body) {
+void ColumnSums::for_each_chunk(const std::function<void(size_t index, const Chunk& chunk)>& body) {
   const Val begin = writer_.index(0);
   const Val end = writer_.index(emission_.padded_width());
-  writer_.loop(begin, end, emission_.schedule.step_lanes, [&](const Val& column) {
+  writer_.loop(begin, end, emission_.schedule.chunk_lanes, [&](const Val& column) {
     for (size_t index = 0; index < nodes_.size(); ++index) {
-      body(index, {.block_column = column, .offset = 0, .count = emission_.schedule.step_lanes});
+      body(index, {.stretch_column = column, .offset = 0, .count = emission_.schedule.chunk_lanes});
     }
   });
 }
 
 void ColumnSums::write_clear_sums() {
-  for_each_step([&](size_t index, const Step& step) {
+  for_each_chunk([&](size_t index, const Chunk& chunk) {
     const Val row = sums(index);
-    emission_.store_scratch(row, step, zeros(emission_.program.arithmetic));
+    emission_.store_scratch(row, chunk, zeros(emission_.program.arithmetic));
   });
 }
 
 void ColumnSums::write_clear_totals() {
-  for_each_step([&](size_t index, const Step& step) {
+  for_each_chunk([&](size_t index, const Chunk& chunk) {
     const Val row = totals(index);
-    emission_.store_scratch(row, step, zeros(DType::f64));
+    emission_.store_scratch(row, chunk, zeros(DType::f64));
   });
 }
 
 void ColumnSums::write_move_sums_to_totals() {
   const DType arithmetic = emission_.program.arithmetic;
-  for_each_step([&](size_t index, const Step& step) {
+  for_each_chunk([&](size_t index, const Chunk& chunk) {
     const Val sum_row = sums(index);
     const Val total_row = totals(index);
-    const Val run = emission_.load_scratch(sum_row, step, arithmetic);
+    const Val run = emission_.load_scratch(sum_row, chunk, arithmetic);
     const Val total =
-        writer_.apply("arith.addf", {emission_.load_scratch(total_row, step, DType::f64),
+        writer_.apply("arith.addf", {emission_.load_scratch(total_row, chunk, DType::f64),
                                      emission_.expressions.convert(run, DType::f64)});
-    emission_.store_scratch(total_row, step, total);
-    emission_.store_scratch(sum_row, step, zeros(arithmetic));
+    emission_.store_scratch(total_row, chunk, total);
+    emission_.store_scratch(sum_row, chunk, zeros(arithmetic));
   });
 }
 
 void ColumnSums::write_copy_totals_to_sums() {
-  for_each_step([&](size_t index, const Step& step) {
-    const Val total = emission_.load_scratch(totals(index), step, DType::f64);
+  for_each_chunk([&](size_t index, const Chunk& chunk) {
+    const Val total = emission_.load_scratch(totals(index), chunk, DType::f64);
     const Val sum = emission_.expressions.convert(total, emission_.program.arithmetic);
-    emission_.store_scratch(sums(index), step, sum);
+    emission_.store_scratch(sums(index), chunk, sum);
   });
 }
 
@@ -99,35 +99,35 @@ void ColumnSums::write_finish() {
   // The sum of two partials is rounded once either way, so only more are worth converting.
   writer_.choose(
       writer_.compare("sgt", named_index("%count"), writer_.index(2)),
-      [&] { finish_blocks_in(DType::f64); },
-      [&] { finish_blocks_in(emission_.program.arithmetic); });
+      [&] { finish_chunks_in(DType::f64); },
+      [&] { finish_chunks_in(emission_.program.arithmetic); });
 }
 
-void ColumnSums::finish_blocks_in(DType sum_type) {
-  const int64_t lanes = emission_.schedule.step_lanes;
+void ColumnSums::finish_chunks_in(DType sum_type) {
+  const int64_t lanes = emission_.schedule.chunk_lanes;
   const int64_t rest = emission_.program.width % lanes;
-  const Val whole_steps = writer_.index(emission_.program.width / lanes);
-  const auto finish = [&](const Val& block, int64_t count) {
-    const Val column = writer_.apply("arith.muli", {block, writer_.index(lanes)});
-    finish_step({.block_column = column, .offset = 0, .count = count}, sum_type);
+  const Val whole_chunks = writer_.index(emission_.program.width / lanes);
+  const auto finish = [&](const Val& number, int64_t count) {
+    const Val column = writer_.apply("arith.muli", {number, writer_.index(lanes)});
+    finish_chunk({.stretch_column = column, .offset = 0, .count = count}, sum_type);
   };
   const Val begin = named_index("%begin");
   const Val end = named_index("%end");
-  writer_.loop(begin, writer_.apply("arith.minsi", {end, whole_steps}), 1,
-               [&](const Val& block) { finish(block, lanes); });
+  writer_.loop(begin, writer_.apply("arith.minsi", {end, whole_chunks}), 1,
+               [&](const Val& number) { finish(number, lanes); });
   if (rest > 0) {
-    writer_.loop(writer_.apply("arith.maxsi", {begin, whole_steps}), end, 1,
-                 [&](const Val& block) { finish(block, rest); });
+    writer_.loop(writer_.apply("arith.maxsi", {begin, whole_chunks}), end, 1,
+                 [&](const Val& number) { finish(number, rest); });
   }
 }
 
-void ColumnSums::finish_step(const Step& step, DType sum_type) {
+void ColumnSums::finish_chunk(const Chunk& chunk, DType sum_type) {
   const DType arithmetic = emission_.program.arithmetic;
   const auto add_partial = [&](const Val& partition, Vals so_far) {
     const Val partial = writer_.advance(named_pointer("%partials"), partition, partial_bytes());
     for (size_t index = 0; index < nodes_.size(); ++index) {
       const Val row = writer_.advance(partial, offset_of_sums(index));
-      const Val next = emission_.load_scratch(row, step, arithmetic);
+      const Val next = emission_.load_scratch(row, chunk, arithmetic);
       so_far[index] = writer_.apply("arith.addf",
                                     {so_far[index], emission_.expressions.convert(next, sum_type)});
     }
@@ -142,7 +142,7 @@ void ColumnSums::finish_step(const Step& step, DType sum_type) {
     const Val output = emission_.load_buffer_field(
         node.operand, offsetof(KernelArguments::Buffer, data), {"!llvm.ptr"});
     const Val sum = emission_.expressions.convert(results[index], arithmetic);
-    emission_.steps.store(output, step, node.dtype, emission_.steps.encode({sum}, node.dtype));
+    emission_.chunks.store(output, chunk, node.dtype, emission_.chunks.encode({sum}, node.dtype));
   }
 }
 

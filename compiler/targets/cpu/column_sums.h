@@ -16,8 +16,8 @@ class ColumnSums {
 
   const std::vector<ir::Value>& nodes() const { return nodes_; }
   int64_t partial_bytes() const { return std::ssize(nodes_) * bytes_per_sum(); }
-  // The blocks that the finishing step is divided into: one a step.
-  int64_t finish_blocks() const;
+  // The chunks that the finishing is divided into.
+  int64_t finish_chunks() const;
 
   // These write code for templates/cpu/kernel.mlir, with the values that it names.
   Val sums(size_t index);
@@ -33,9 +33,9 @@ class ColumnSums {
   int64_t offset_of_sums(size_t index) const;
   Val totals(size_t index);
   Val zeros(DType dtype);
-  void for_each_step(const std::function<void(size_t index, const Step& step)>& body);
-  void finish_blocks_in(DType sum_type);
-  void finish_step(const Step& step, DType sum_type);
+  void for_each_chunk(const std::function<void(size_t index, const Chunk& chunk)>& body);
+  void finish_chunks_in(DType sum_type);
+  void finish_chunk(const Chunk& chunk, DType sum_type);
 
   Emission& emission_;
   mlir_text::Writer& writer_;

@@ -14,21 +14,21 @@ namespace nj::cpu {
 namespace {
 
 // The API promises no more of a workspace.
-int64_t scratch_alignment(const mlir_text::Type& step) {
-  return std::min<int64_t>(16, step.bytes());
+int64_t scratch_alignment(const mlir_text::Type& chunk) {
+  return std::min<int64_t>(16, chunk.bytes());
 }
 
 }  // namespace
 
 int64_t Emission::padded_width() const {
-  return round_up(program.width, schedule.step_lanes);
+  return round_up(program.width, schedule.chunk_lanes);
 }
 
-void Emission::pin(const Val& step) {
-  const int64_t half = step.type.lanes / 2;
+void Emission::pin(const Val& chunk) {
+  const int64_t half = chunk.type.lanes / 2;
   for (const int64_t first : {int64_t{0}, half}) {
     // Naming the start of a register is enough, and fits one of any size.
-    const Val vector = writer.slice(step, first, 16 / step.type.with_lanes(1).bytes());
+    const Val vector = writer.slice(chunk, first, 16 / chunk.type.with_lanes(1).bytes());
     writer.line(fmt::format(R"(llvm.inline_asm has_side_effects "", "{}" {} : ({}) -> ())",
                             processor.vector_registers, vector.name, vector.type.text()));
   }
@@ -41,14 +41,14 @@ Val Emission::allocate(int64_t bytes) {
                   bytes, std::min<uint64_t>(std::bit_ceil<uint64_t>(bytes), kCacheLineBytes)));
 }
 
-Val Emission::load_scratch(const Val& row, const Step& step, DType dtype) {
-  const mlir_text::Type type{mlir_text::storage_element(dtype), schedule.step_lanes};
-  return writer.load(address_of(writer, row, step, size_of(dtype)), type, scratch_alignment(type));
+Val Emission::load_scratch(const Val& row, const Chunk& chunk, DType dtype) {
+  const mlir_text::Type type{mlir_text::storage_element(dtype), schedule.chunk_lanes};
+  return writer.load(address_of(writer, row, chunk, size_of(dtype)), type, scratch_alignment(type));
 }
 
-void Emission::store_scratch(const Val& row, const Step& step, const Val& value) {
+void Emission::store_scratch(const Val& row, const Chunk& chunk, const Val& value) {
   const int64_t size = value.type.with_lanes(1).bytes();
-  writer.store(address_of(writer, row, step, size), value, scratch_alignment(value.type));
+  writer.store(address_of(writer, row, chunk, size), value, scratch_alignment(value.type));
 }
 
 Val Emission::load_argument(size_t offset, const mlir_text::Type& type) {

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "compiler/targets/cpu/steps.h"
+#include "compiler/targets/cpu/chunks.h"
 
 namespace nj::cpu {
 
@@ -15,23 +15,23 @@ class Emission {
         processor(target),
         schedule(chosen),
         expressions(writer, program.arithmetic, conversions),
-        steps(writer, expressions, schedule) {}
+        chunks(writer, expressions, schedule) {}
 
   Emission(const Emission&) = delete;
   Emission& operator=(const Emission&) = delete;
 
-  // The width in whole steps: the length of a row in scratch memory.
+  // The width in whole chunks: the length of a row in scratch memory.
   int64_t padded_width() const;
 
-  // Has LLVM compute both halves of a step here, and into registers.
-  void pin(const Val& step);
+  // Has LLVM compute both halves of a chunk here, and into registers.
+  void pin(const Val& chunk);
 
   // Space on the stack.
   Val allocate(int64_t bytes);
 
-  // A whole step of a row in scratch memory, whose lanes are stored in their own order.
-  Val load_scratch(const Val& row, const Step& step, DType dtype);
-  void store_scratch(const Val& row, const Step& step, const Val& value);
+  // A whole chunk of a row in scratch memory, whose lanes are stored in their own order.
+  Val load_scratch(const Val& row, const Chunk& chunk, DType dtype);
+  void store_scratch(const Val& row, const Chunk& chunk, const Val& value);
 
   // Loads the field at `offset` of the KernelArguments in %arguments.
   Val load_argument(size_t offset, const mlir_text::Type& type);
@@ -43,7 +43,7 @@ class Emission {
   const Schedule& schedule;
   mlir_text::Writer writer;
   mlir_text::Expressions expressions;
-  StepAccess steps;
+  ChunkAccess chunks;
 };
 
 // What a sweep needs to know about the row that it goes over.

@@ -11,7 +11,7 @@ struct Source {
   std::string text;  // Exports `rows` and, with column sums, `finish`.
   int64_t lookahead_rows;
   int64_t partial_bytes;
-  int64_t finish_blocks;
+  int64_t finish_chunks;
 };
 
 Source emit(const ir::Program& program, const Processor& processor, const Schedule& schedule);

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "compiler/targets/cpu/block.h"
+#include "compiler/targets/cpu/stretch.h"
 
 namespace nj::cpu {
 namespace {
@@ -15,8 +15,8 @@ constexpr int64_t kAdditionsPerRun = 64;
 // A pass has at least this many accumulators in all. At two vectors each, they hide the latency of
 // a multiply-add; more would only crowd the registers.
 constexpr size_t kMinAccumulators = 2;
-// A row of so few steps needs no more than one, since its additions overlap those of the next row.
-constexpr int64_t kNarrowSteps = 16;
+// A row of so few chunks needs no more than one, since its additions overlap those of the next row.
+constexpr int64_t kNarrowChunks = 16;
 
 // One running total. It adds `a - shift`, or its square, or `a * b`, or keeps the largest |a|.
 struct Total {
@@ -38,15 +38,15 @@ std::string_view combiner_of(const Val& accumulator) {
   return accumulator.type.element.starts_with('f') ? "arith.addf" : "arith.maxsi";
 }
 
-// Of each total's accumulator; steps take turns among them.
+// Of each total's accumulator; chunks take turns among them.
 size_t count_copies(const Emission& emission, const std::vector<Total>& totals) {
-  const bool is_narrow = emission.program.width <= kNarrowSteps * emission.schedule.step_lanes;
+  const bool is_narrow = emission.program.width <= kNarrowChunks * emission.schedule.chunk_lanes;
   return totals.size() < kMinAccumulators && !is_narrow ? kMinAccumulators : 1;
 }
 
 int64_t run_columns(const Emission& emission, const std::vector<Total>& totals) {
   return kAdditionsPerRun * static_cast<int64_t>(count_copies(emission, totals)) *
-         emission.schedule.step_lanes;
+         emission.schedule.chunk_lanes;
 }
 
 // One pass over the row.
@@ -61,29 +61,30 @@ class Pass {
         totals_(std::move(totals)),
         copies_(count_copies(emission, totals_)),
         companion_(std::move(companion)),
-        block_columns_(emission.schedule.block_columns) {}
+        stretch_columns_(emission.schedule.stretch_columns) {}
 
   Vals write() {
     const int64_t width = emission_.program.width;
-    const int64_t rest = width % block_columns_;
+    const int64_t rest = width % stretch_columns_;
     const Val begin = writer_.index(0);
-    const Val blocks_end = writer_.index(width - rest);
+    const Val stretches_end = writer_.index(width - rest);
     const int64_t run = run_columns(emission_, totals_);
     if (width <= run) {
       Vals accumulators = new_accumulators();
       if (width > rest) {
-        accumulators = write_blocks(begin, blocks_end, accumulators);
+        accumulators = write_stretches(begin, stretches_end, accumulators);
       }
-      return merge(rest > 0 ? write_block(blocks_end, rest, accumulators) : accumulators);
+      return merge(rest > 0 ? write_stretch(stretches_end, rest, accumulators) : accumulators);
     }
     const Vals totals = writer_.loop(
-        begin, blocks_end, run, zeros(1, DType::f64, emission_.schedule.step_lanes / 2),
+        begin, stretches_end, run, zeros(1, DType::f64, emission_.schedule.chunk_lanes / 2),
         [&](const Val& first, const Vals& so_far) {
           const Val limit = writer_.apply("arith.addi", {first, writer_.index(run)});
-          const Val end = writer_.apply("arith.minsi", {limit, blocks_end});
-          return add_run(so_far, write_blocks(first, end, new_accumulators()));
+          const Val end = writer_.apply("arith.minsi", {limit, stretches_end});
+          return add_run(so_far, write_stretches(first, end, new_accumulators()));
         });
-    return rest > 0 ? add_run(totals, write_block(blocks_end, rest, new_accumulators())) : totals;
+    return rest > 0 ? add_run(totals, write_stretch(stretches_end, rest, new_accumulators()))
+                    : totals;
   }
 
  private:
@@ -98,7 +99,7 @@ class Pass {
   }
 
   Vals new_accumulators() {
-    return zeros(copies_, emission_.program.arithmetic, emission_.schedule.step_lanes);
+    return zeros(copies_, emission_.program.arithmetic, emission_.schedule.chunk_lanes);
   }
 
   // Returns one machine vector for each total.
@@ -107,8 +108,8 @@ class Pass {
     for (size_t index = 0; index < totals_.size(); ++index) {
       Val all = accumulators[index * copies_];
       const std::string_view combiner = combiner_of(all);
-      for (size_t step = 1; step < copies_; ++step) {
-        all = writer_.apply(combiner, {all, accumulators[(index * copies_) + step]});
+      for (size_t chunk = 1; chunk < copies_; ++chunk) {
+        all = writer_.apply(combiner, {all, accumulators[(index * copies_) + chunk]});
       }
       const int64_t half = all.type.lanes / 2;
       results.push_back(
@@ -128,22 +129,22 @@ class Pass {
     return so_far;
   }
 
-  Vals write_blocks(const Val& begin, const Val& end, const Vals& accumulators) {
-    return writer_.loop(begin, end, block_columns_, accumulators,
+  Vals write_stretches(const Val& begin, const Val& end, const Vals& accumulators) {
+    return writer_.loop(begin, end, stretch_columns_, accumulators,
                         [&](const Val& column, const Vals& so_far) {
-                          return write_block(column, block_columns_, so_far);
+                          return write_stretch(column, stretch_columns_, so_far);
                         });
   }
 
-  Vals write_block(const Val& column, int64_t columns, Vals accumulators) {
-    Block block(emission_, row_, sweep_, column, columns);
-    for (size_t step = 0; step < block.step_count(); ++step) {
+  Vals write_stretch(const Val& column, int64_t columns, Vals accumulators) {
+    Stretch stretch(emission_, row_, sweep_, column, columns);
+    for (size_t chunk = 0; chunk < stretch.chunk_count(); ++chunk) {
       for (size_t index = 0; index < totals_.size(); ++index) {
-        Val& accumulator = accumulators[(index * copies_) + (step % copies_)];
-        accumulator = accumulate(block, step, totals_[index], accumulator);
+        Val& accumulator = accumulators[(index * copies_) + (chunk % copies_)];
+        accumulator = accumulate(stretch, chunk, totals_[index], accumulator);
       }
       if (!companion_) {
-        block.save(step);
+        stretch.save(chunk);
       }
     }
     if (companion_) {
@@ -152,21 +153,21 @@ class Pass {
         emission_.pin(accumulator);
       }
       companion_(column, columns);
-      for (size_t step = 0; step < block.step_count(); ++step) {
-        block.save(step);
+      for (size_t chunk = 0; chunk < stretch.chunk_count(); ++chunk) {
+        stretch.save(chunk);
       }
     }
     return accumulators;
   }
 
-  Val accumulate(Block& block, size_t step, const Total& total, const Val& accumulator) {
+  Val accumulate(Stretch& stretch, size_t chunk, const Total& total, const Val& accumulator) {
     // Lanes outside the row are masked here, since they are no longer zero once shifted.
     const auto term = [&](ir::Value value) {
-      Val lanes = block.value(value, step);
+      Val lanes = stretch.value(value, chunk);
       if (total.shift != nullptr) {
         lanes = writer_.apply("arith.subf", {lanes, writer_.splat(*total.shift, lanes.type.lanes)});
       }
-      return emission_.steps.mask(lanes, block.step(step));
+      return emission_.chunks.mask(lanes, stretch.chunk(chunk));
     };
     const Val a = term(total.a);
     if (total.is_max) {
@@ -185,7 +186,7 @@ class Pass {
   std::vector<Total> totals_;
   size_t copies_;
   Companion companion_;
-  int64_t block_columns_;
+  int64_t stretch_columns_;
 };
 
 std::vector<Total> totals_of(const ir::Program& program, const ir::Sweep& sweep) {
@@ -219,7 +220,7 @@ std::vector<mlir_text::Type> total_types(const Emission& emission, const ir::Swe
   for (const Total& total : totals) {
     types.push_back(
         {total.element(emission.program, has_runs ? DType::f64 : emission.program.arithmetic),
-         emission.schedule.step_lanes / 2});
+         emission.schedule.chunk_lanes / 2});
   }
   return types;
 }
@@ -239,8 +240,8 @@ Vals sum_row_around(Emission& emission, const Row& row, const ir::Sweep& sweep, 
 
 Val first_element(Emission& emission, const Row& row, const ir::Sweep& sweep, ir::Value value) {
   const ir::Sweep again = repeated(sweep);
-  Block block(emission, row, again, emission.writer.index(0), 1);
-  return emission.writer.slice(block.value(value, 0), 0, 1);
+  Stretch stretch(emission, row, again, emission.writer.index(0), 1);
+  return emission.writer.slice(stretch.value(value, 0), 0, 1);
 }
 
 Val fold_totals(mlir_text::Writer& writer, const Val& totals, int64_t rows) {

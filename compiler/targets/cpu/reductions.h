@@ -10,9 +10,9 @@
 
 namespace nj::cpu {
 
-// Writes another row's stores to the same columns. They come after a block's loads, because a load
-// that follows a non-temporal store to the same offset in another page can stall for as long as
-// memory takes. They come before its values are staged, so the two rows can share that space.
+// Writes another row's stores to the same columns. They come after a stretch's loads, because a
+// load that follows a non-temporal store to the same offset in another page can stall for as long
+// as memory takes. They come before its values are staged, so the two rows can share that space.
 using Companion = std::function<void(const Val& first_column, int64_t columns)>;
 
 std::vector<mlir_text::Type> total_types(const Emission& emission, const ir::Sweep& sweep);

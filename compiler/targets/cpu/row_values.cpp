@@ -4,8 +4,8 @@
 #include <bit>
 #include <limits>
 
-#include "compiler/targets/cpu/block.h"
 #include "compiler/targets/cpu/reductions.h"
+#include "compiler/targets/cpu/stretch.h"
 #include "runtime/core/cpu_abi.h"
 #include "runtime/core/numeric.h"
 
@@ -58,7 +58,7 @@ RowValues::RowValues(Emission& emission, const std::vector<ir::Sweep>& sweeps)
       program_(emission.program),
       sweeps_(sweeps),
       lanes_(std::min<int64_t>(
-          emission.schedule.step_lanes / 2,
+          emission.schedule.chunk_lanes / 2,
           static_cast<int64_t>(std::bit_ceil<uint64_t>(emission.schedule.batch_rows)))) {}
 
 void RowValues::write_setup() {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "compiler/targets/cpu/block.h"
+#include "compiler/targets/cpu/stretch.h"
 #include "runtime/core/cpu_abi.h"
 
 namespace nj::cpu {
@@ -117,12 +117,12 @@ void RowsWriter::write_summing_sweep(const Val& batch, const Val& position, size
 
 void RowsWriter::write_beside_next_batch(const Val& batch, const Val& position, Source source) {
   const Row row = open_row(batch, position, sweeps_.size() - 1, source);
-  const auto store_block = [&](const Val& column, int64_t columns) {
-    Block(emission_, row, sweeps_.back(), column, columns).write_effects();
+  const auto store_stretch = [&](const Val& column, int64_t columns) {
+    Stretch(emission_, row, sweeps_.back(), column, columns).write_effects();
   };
   const Val next_batch = writer_.apply("arith.addi", {batch, writer_.index(schedule_.batch_rows)});
   const Row next = open_row(next_batch, position, 0, source);
-  row_values_.keep_totals(next, position, 0, sum_row(emission_, next, sweeps_[0], store_block));
+  row_values_.keep_totals(next, position, 0, sum_row(emission_, next, sweeps_[0], store_stretch));
 }
 
 void RowsWriter::write_storing_sweep(const Val& batch, const Val& position, Source source) {
@@ -131,16 +131,16 @@ void RowsWriter::write_storing_sweep(const Val& batch, const Val& position, Sour
   if (sweep.effects.empty()) {
     return;
   }
-  const int64_t columns = schedule_.block_columns;
+  const int64_t columns = schedule_.stretch_columns;
   const int64_t rest = program_.width % columns;
-  const Val blocks_end = writer_.index(program_.width - rest);
+  const Val stretches_end = writer_.index(program_.width - rest);
   if (program_.width > rest) {
-    writer_.loop(named_index("%zero"), blocks_end, columns, [&](const Val& column) {
-      Block(emission_, row, sweep, column, columns).write_effects();
+    writer_.loop(named_index("%zero"), stretches_end, columns, [&](const Val& column) {
+      Stretch(emission_, row, sweep, column, columns).write_effects();
     });
   }
   if (rest > 0) {
-    Block(emission_, row, sweep, blocks_end, rest).write_effects();
+    Stretch(emission_, row, sweep, stretches_end, rest).write_effects();
   }
 }
 

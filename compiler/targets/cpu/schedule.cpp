@@ -97,15 +97,15 @@ bool rounds_by_packing(const Schedule& schedule, const ir::Node& node) {
 
 int64_t staged_row_bytes(const ir::Program& program, const Schedule& schedule, ir::Value value) {
   const ir::Node& node = program[value];
-  return round_up(program.width, schedule.step_lanes) *
+  return round_up(program.width, schedule.chunk_lanes) *
          size_of(rounds_by_packing(schedule, node) ? node.dtype : program.arithmetic);
 }
 
 Schedule choose_schedule(const ir::Program& program, const Processor& processor,
                          const Settings& overrides) {
   Schedule schedule;
-  schedule.step_lanes = 2 * processor.vector_bytes / size_of(program.arithmetic);
-  schedule.block_columns = std::max(program.largest_group(), 2 * schedule.step_lanes);
+  schedule.chunk_lanes = 2 * processor.vector_bytes / size_of(program.arithmetic);
+  schedule.stretch_columns = std::max(program.largest_group(), 2 * schedule.chunk_lanes);
   schedule.paired = program.arithmetic == DType::f32 && is_all_bf16(program);
 
   const auto batch_rows = static_cast<int64_t>(std::bit_floor<uint64_t>(

@@ -23,12 +23,12 @@ struct Processor {
 
 const Processor& processor_for(std::string_view arch);
 
-// A sweep goes over the row in blocks, and each block is a few steps: two vectors of values.
+// A sweep goes over the row in stretches, and each stretch is a few chunks: two vectors of values.
 struct Schedule {
   // These fix the order of summation, and follow from the program and the processor alone.
-  int64_t step_lanes = 0;
-  int64_t block_columns = 0;
-  // A step holds its even columns, then its odd ones. For bf16 that takes one shift or mask each
+  int64_t chunk_lanes = 0;
+  int64_t stretch_columns = 0;
+  // A chunk holds its even columns, then its odd ones. For bf16 that takes one shift or mask each
   // way, where the natural order takes shuffles.
   bool paired = false;
 
@@ -45,7 +45,7 @@ struct Schedule {
 inline constexpr auto kScheduleKeys =
     std::to_array<std::string_view>({"batch_rows", "pipeline", "stage", "prefetch", "stream"});
 
-// Whether a node is a rounding that is best done by converting a whole step to its form in memory.
+// Whether a node is a rounding that is best done by converting a whole chunk to its form in memory.
 // That form is then what gets staged and stored.
 bool rounds_by_packing(const Schedule& schedule, const ir::Node& node);
 

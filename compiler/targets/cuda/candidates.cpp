@@ -21,7 +21,7 @@ std::vector<Settings> list_candidates(const ir::Program& program, int capability
       {"staging", {0, 1, 2}},
       {"rows", {rows / 2, 2 * rows, 4 * rows}},
       {"threads", {legal_threads(usual.row_threads / 2), legal_threads(2 * usual.row_threads)}},
-      {"batch", {usual.batch, 2}}};
+      {"batch", {usual.stretch_chunks, 2}}};
   if (usual.is_persistent()) {
     axes.push_back({"workers", {usual.max_workers, 2 * usual.max_workers}});
   }
@@ -35,7 +35,7 @@ bool keeps_default_order(const ir::Program& program, int capability, const Setti
   const Schedule usual = choose_schedule(program, capability, {});
   const Schedule schedule = choose_schedule(program, capability, overrides);
   const bool keeps_row_sums =
-      schedule.row_threads == usual.row_threads && schedule.batch == usual.batch;
+      schedule.row_threads == usual.row_threads && schedule.stretch_chunks == usual.stretch_chunks;
   const bool keeps_column_sums = schedule.max_workers == usual.max_workers &&
                                  schedule.sums_in_registers == usual.sums_in_registers;
   return keeps_row_sums && keeps_column_sums;

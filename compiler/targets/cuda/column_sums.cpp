@@ -146,25 +146,25 @@ ColumnSums::ColumnSums(Writer& writer, const Schedule& schedule, Round round)
   for (const ir::Value sum : sums_) {
     const std::string name =
         writer.program().operand_name(writer.program()[sum].operand) + "_total";
-    for (int64_t step = 0; schedule.sums_in_registers && step < schedule.steps; ++step) {
+    for (int64_t chunk = 0; schedule.sums_in_registers && chunk < schedule.thread_chunks; ++chunk) {
       variables_[sum].push_back(
-          writer.variable(name, writer.spread(writer.real(0), schedule.chunk)));
+          writer.variable(name, writer.spread(writer.real(0), schedule.chunk_columns)));
     }
   }
 }
 
-void ColumnSums::add(ir::Value sum, int64_t step, const Term& column, const Term& value) {
+void ColumnSums::add(ir::Value sum, int64_t chunk, const Term& column, const Term& value) {
   if (schedule_.sums_in_registers) {
-    const Term& variable = variables_[sum][step];
+    const Term& variable = variables_[sum][chunk];
     writer_.assign(variable, writer_.read(variable) + value);
   } else {
     add_to_workspace(sum, column, value);
   }
 }
 
-void ColumnSums::flush(int64_t step, const Term& column) {
+void ColumnSums::flush(int64_t chunk, const Term& column) {
   for (const ir::Value sum : sums_) {
-    add_to_workspace(sum, column, writer_.read(variables_[sum][step]));
+    add_to_workspace(sum, column, writer_.read(variables_[sum][chunk]));
   }
 }
 
@@ -172,8 +172,8 @@ void ColumnSums::add_to_workspace(ir::Value sum, const Term& column, const Term&
   const ir::Program& program = writer_.program();
   const int64_t index = std::ranges::find(sums_, sum) - sums_.begin();
   const Access access{
-      .count = schedule_.chunk,
-      .bytes = std::min(schedule_.chunk * size_of(program.arithmetic), kWidestAccess)};
+      .count = schedule_.chunk_columns,
+      .bytes = std::min(schedule_.chunk_columns * size_of(program.arithmetic), kWidestAccess)};
   const Term totals = writer_.let("totals", partials_ + column + (index * 2 * program.width));
   const Term errors = totals + program.width;
   const auto previous = [&](const Term& pointer) {

@@ -26,11 +26,11 @@ class ColumnSums {
 
   ColumnSums(Writer& writer, const Schedule& schedule, Round round);
 
-  // `step` matters only if the sums are in registers.
-  void add(ir::Value sum, int64_t step, const Term& column, const Term& value);
+  // `chunk` matters only if the sums are in registers.
+  void add(ir::Value sum, int64_t chunk, const Term& column, const Term& value);
 
-  // Ends the round for one step of sums that are in registers.
-  void flush(int64_t step, const Term& column);
+  // Ends the round for one chunk of sums that are in registers.
+  void flush(int64_t chunk, const Term& column);
 
  private:
   void add_to_workspace(ir::Value sum, const Term& column, const Term& value);

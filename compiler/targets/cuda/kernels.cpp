@@ -43,9 +43,9 @@ class PersistentLoop {
     writer_.loop("first_row", start, writer_.integer_op(IntegerOp::min, end, rows_), workers_,
                  [&](const Term& first_row) { write_rows(first_row, sums); });
     writer_.comment("Add this round's column sums to the worker's.");
-    for (int64_t step = 0; step < kernel_.schedule.steps; ++step) {
-      const Place place = place_of_step(kernel_, step);
-      writer_.when(both(is_worker_, place.is_in_row), [&] { sums.flush(step, place.column); });
+    for (int64_t chunk = 0; chunk < kernel_.schedule.thread_chunks; ++chunk) {
+      const Place place = place_of_chunk(kernel_, chunk);
+      writer_.when(both(is_worker_, place.is_in_row), [&] { sums.flush(chunk, place.column); });
     }
   }
 
@@ -120,13 +120,13 @@ int64_t write_rows_kernel(Writer& writer, const Schedule& schedule, bool is_alig
 Settings write_kernels(Writer& writer, const Schedule& schedule) {
   const ir::Program& program = writer.program();
   Settings rules;
-  rules.emplace(kChunk, schedule.chunk);
+  rules.emplace(kChunk, schedule.chunk_columns);
   rules.emplace(kThreads, schedule.block_threads());
   rules.emplace(kBlockRows, schedule.block_rows);
   rules.emplace(kPartialBytes, partial_bytes(program));
   rules.emplace(kSharedBytes, write_rows_kernel(writer, schedule, true));
   if (std::ranges::any_of(program.operands, [&](const OperandType& spec) {
-        return can_be_unaligned(spec, schedule.chunk);
+        return can_be_unaligned(spec, schedule.chunk_columns);
       })) {
     write_rows_kernel(writer, schedule, false);
   }

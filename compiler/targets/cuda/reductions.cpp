@@ -9,28 +9,28 @@ namespace nj::cuda {
 namespace {
 
 using ir::Kind;
-using Batch = std::vector<Contribution>;
+using Stretch = std::vector<Contribution>;
 
-// Folds one real for each step, leaving out the steps that are past the end of the row.
-Term fold_batch(const Batch& batch, Kind kind,
-                const std::function<Term(const std::vector<Term>&)>& of_step) {
+// Folds one real for each chunk, leaving out the chunks that are past the end of the row.
+Term fold_stretch(const Stretch& stretch, Kind kind,
+                  const std::function<Term(const std::vector<Term>&)>& of_chunk) {
   Term result;
-  for (const Contribution& step : batch) {
-    Writer& writer = *step.is_in_row.writer;
-    const Term term = masked(step.is_in_row, of_step(step.args));
+  for (const Contribution& chunk : stretch) {
+    Writer& writer = *chunk.is_in_row.writer;
+    const Term term = masked(chunk.is_in_row, of_chunk(chunk.args));
     result = writer.let("so_far",
-                        &step == batch.data() ? term : writer.arithmetic(kind, {result, term}));
+                        &chunk == stretch.data() ? term : writer.arithmetic(kind, {result, term}));
   }
   return result;
 }
 
 class Sum final : public Reduction {
  public:
-  Sum(Writer& writer, int64_t lanes, bool has_one_batch)
-      : writer_(writer), lanes_(lanes), total_(writer, "total", has_one_batch) {}
+  Sum(Writer& writer, int64_t lanes, bool has_one_stretch)
+      : writer_(writer), lanes_(lanes), total_(writer, "total", has_one_stretch) {}
 
-  void add_batch(const Batch& batch) override {
-    total_.add(fold_batch(batch, Kind::add, [&](const std::vector<Term>& args) {
+  void add_stretch(const Stretch& stretch) override {
+    total_.add(fold_stretch(stretch, Kind::add, [&](const std::vector<Term>& args) {
       return args.size() == 2 ? writer_.dot(args[0], args[1]) : writer_.fold(Fold::sum, args[0]);
     }));
   }
@@ -52,8 +52,8 @@ class Largest final : public Reduction {
   Largest(Writer& writer, int64_t lanes)
       : writer_(writer), lanes_(lanes), largest_(writer.variable("largest", writer.real(0))) {}
 
-  void add_batch(const Batch& batch) override {
-    const Term largest = fold_batch(batch, Kind::max, [&](const std::vector<Term>& args) {
+  void add_stretch(const Stretch& stretch) override {
+    const Term largest = fold_stretch(stretch, Kind::max, [&](const std::vector<Term>& args) {
       return writer_.fold(Fold::max, writer_.arithmetic(Kind::abs, args));
     });
     writer_.assign(largest_, writer_.arithmetic(Kind::max, {writer_.read(largest_), largest}));
@@ -79,30 +79,30 @@ class Largest final : public Reduction {
 // overflow, and its roundings would outweigh the spread of a nearly constant row.
 class Moments final : public Reduction {
  public:
-  Moments(Writer& writer, int64_t chunk, int64_t lanes, bool has_one_batch)
+  Moments(Writer& writer, int64_t chunk_columns, int64_t lanes, bool has_one_stretch)
       : writer_(writer),
-        chunk_(chunk),
+        chunk_columns_(chunk_columns),
         lanes_(lanes),
-        has_one_batch_(has_one_batch),
-        deviations_(writer, "deviations", has_one_batch),
-        squares_(writer, "squares", has_one_batch) {
-    if (!has_one_batch) {
+        has_one_stretch_(has_one_stretch),
+        deviations_(writer, "deviations", has_one_stretch),
+        squares_(writer, "squares", has_one_stretch) {
+    if (!has_one_stretch) {
       pivot_ = writer.variable("pivot", writer.real(0));
       count_ = writer.variable("count", writer.real(0));
       warp_count_ = writer.variable("warp_count", writer.real(0));
     }
   }
 
-  void add_batch(const Batch& batch) override {
-    const Term base = base_of(batch[0]);
-    const Term total = fold_batch(batch, Kind::add, [&](const std::vector<Term>& args) {
+  void add_stretch(const Stretch& stretch) override {
+    const Term base = base_of(stretch[0]);
+    const Term total = fold_stretch(stretch, Kind::add, [&](const std::vector<Term>& args) {
       return writer_.fold(Fold::sum, args[0] - base);
     });
-    const auto [count, warp_count] = count_elements(batch);
-    if (has_one_batch_) {
+    const auto [count, warp_count] = count_elements(stretch);
+    if (has_one_stretch_) {
       warp_count_ = warp_count;
       pivot_ = writer_.let("pivot", base + rough_quotient(sum_lanes(total, lanes_), warp_count));
-      add_about(pivot_, batch, {});
+      add_about(pivot_, stretch, {});
       return;
     }
     writer_.assign(warp_count_, writer_.read(warp_count_) + warp_count);
@@ -110,14 +110,15 @@ class Moments final : public Reduction {
     const Term excess = total + (writer_.read(count_) * (old_pivot - base)) + deviations_.value();
     const Term pivot = writer_.let(
         "pivot", base + rough_quotient(sum_lanes(excess, lanes_), writer_.read(warp_count_)));
-    add_about(pivot, batch, changes(writer_.read(count_), deviations_.value(), old_pivot - pivot));
+    add_about(pivot, stretch,
+              changes(writer_.read(count_), deviations_.value(), old_pivot - pivot));
     writer_.assign(pivot_, pivot);
     writer_.assign(count_, writer_.read(count_) + count);
   }
 
   std::vector<Term> of_warp() override {
-    return {has_one_batch_ ? warp_count_ : writer_.read(warp_count_),
-            has_one_batch_ ? pivot_ : writer_.read(pivot_),
+    return {has_one_stretch_ ? warp_count_ : writer_.read(warp_count_),
+            has_one_stretch_ ? pivot_ : writer_.read(pivot_),
             writer_.let("deviations", sum_lanes(deviations_.value(), lanes_)),
             writer_.let("squares", sum_lanes(squares_.value(), lanes_))};
   }
@@ -160,12 +161,12 @@ class Moments final : public Reduction {
     return writer_.fold_lanes(Fold::sum, value, lanes);
   }
 
-  // The warp's first element of a step. A warp that is past the end of the row stays where it was.
-  Term base_of(const Contribution& step) const {
-    Term own = writer_.first(step.args[0]);
-    if (step.is_in_row.known != 1) {
-      own = writer_.select(step.is_in_row, own,
-                           has_one_batch_ ? writer_.real(0) : writer_.read(pivot_));
+  // The warp's first element of a chunk. A warp that is past the end of the row stays where it was.
+  Term base_of(const Contribution& chunk) const {
+    Term own = writer_.first(chunk.args[0]);
+    if (chunk.is_in_row.known != 1) {
+      own = writer_.select(chunk.is_in_row, own,
+                           has_one_stretch_ ? writer_.real(0) : writer_.read(pivot_));
     }
     return writer_.let("base", writer_.first_lane(own, lanes_));
   }
@@ -176,49 +177,49 @@ class Moments final : public Reduction {
     return total * (one / writer_.arithmetic(Kind::max, {count, one}));
   }
 
-  // The batch's elements in this thread, and in the warp. Only a row's last step can be partial.
-  std::pair<Term, Term> count_elements(const Batch& batch) const {
-    const auto elements = [&](int64_t steps) {
-      return writer_.real(static_cast<double>(steps * chunk_));
+  // The stretch's elements in this thread, and in the warp. Only a row's last chunk can be partial.
+  std::pair<Term, Term> count_elements(const Stretch& stretch) const {
+    const auto elements = [&](int64_t chunks) {
+      return writer_.real(static_cast<double>(chunks * chunk_columns_));
     };
-    const Term& is_whole = batch.back().is_in_row;
+    const Term& is_whole = stretch.back().is_in_row;
     if (is_whole.known == 1) {
-      return {elements(std::ssize(batch)), elements(std::ssize(batch) * lanes_)};
+      return {elements(std::ssize(stretch)), elements(std::ssize(stretch) * lanes_)};
     }
-    const Term count = writer_.let("count", writer_.select(is_whole, elements(std::ssize(batch)),
-                                                           elements(std::ssize(batch) - 1)));
+    const Term count = writer_.let("count", writer_.select(is_whole, elements(std::ssize(stretch)),
+                                                           elements(std::ssize(stretch) - 1)));
     return {count, writer_.let("warp_count", sum_lanes(count, lanes_))};
   }
 
   // What the two sums of `count` elements gain when their pivot goes down by `shift`.
   Changes changes(const Term& count, const Term& deviations, const Term& shift) const {
-    const Term step = writer_.let("shift", shift);
-    const Term gain = writer_.let("gain", count * step);
+    const Term moved = writer_.let("shift", shift);
+    const Term gain = writer_.let("gain", count * moved);
     return {.deviations = gain,
-            .squares = writer_.let("square_gain", step * (deviations + deviations + gain))};
+            .squares = writer_.let("square_gain", moved * (deviations + deviations + gain))};
   }
 
-  void add_about(const Term& pivot, Batch batch, const std::optional<Changes>& moved) {
-    for (Contribution& step : batch) {
-      step.args = {writer_.let("centered", step.args[0] - pivot)};
+  void add_about(const Term& pivot, Stretch stretch, const std::optional<Changes>& moved) {
+    for (Contribution& chunk : stretch) {
+      chunk.args = {writer_.let("centered", chunk.args[0] - pivot)};
     }
-    const Term deviations = fold_batch(batch, Kind::add, [&](const std::vector<Term>& args) {
+    const Term deviations = fold_stretch(stretch, Kind::add, [&](const std::vector<Term>& args) {
       return writer_.fold(Fold::sum, args[0]);
     });
     deviations_.add(moved ? deviations + moved->deviations : deviations);
-    const Term squares = fold_batch(batch, Kind::add, [&](const std::vector<Term>& args) {
+    const Term squares = fold_stretch(stretch, Kind::add, [&](const std::vector<Term>& args) {
       return writer_.dot(args[0], args[0]);
     });
     squares_.add(moved ? squares + moved->squares : squares);
   }
 
   Writer& writer_;
-  int64_t chunk_;
+  int64_t chunk_columns_;
   int64_t lanes_;
-  bool has_one_batch_;
+  bool has_one_stretch_;
   RunningSum deviations_;
   RunningSum squares_;
-  // Variables, unless there is one batch.
+  // Variables, unless there is one stretch.
   Term pivot_;
   Term count_;
   Term warp_count_;
@@ -291,14 +292,14 @@ Term RunningSum::value() const {
 
 std::unique_ptr<Reduction> start_reduction(Writer& writer, const Schedule& schedule, Kind kind) {
   const int64_t lanes = std::min(schedule.row_threads, kWarpThreads);
-  const bool has_one_batch = schedule.batch == schedule.steps;
+  const bool has_one_stretch = schedule.stretch_chunks == schedule.thread_chunks;
   if (kind == Kind::moments) {
-    return std::make_unique<Moments>(writer, schedule.chunk, lanes, has_one_batch);
+    return std::make_unique<Moments>(writer, schedule.chunk_columns, lanes, has_one_stretch);
   }
   if (kind == Kind::max_abs) {
     return std::make_unique<Largest>(writer, lanes);
   }
-  return std::make_unique<Sum>(writer, lanes, has_one_batch);
+  return std::make_unique<Sum>(writer, lanes, has_one_stretch);
 }
 
 std::vector<std::vector<Term>> finish_reductions(

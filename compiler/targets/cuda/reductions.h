@@ -31,7 +31,7 @@ class RunningSum {
   CompensatedSum state_;  // Variables; or, with one term, just that term.
 };
 
-// What one step gives a reduction.
+// What one chunk gives a reduction.
 struct Contribution {
   std::vector<Term> args;
   Term is_in_row;
@@ -42,7 +42,7 @@ class Reduction {
  public:
   virtual ~Reduction() = default;
 
-  virtual void add_batch(const std::vector<Contribution>& batch) = 0;
+  virtual void add_stretch(const std::vector<Contribution>& stretch) = 0;
   // Over the row's threads in this warp.
   virtual std::vector<Term> of_warp() = 0;
   // Merges the partial results of `lanes` neighbouring threads. All zeros stands for none.

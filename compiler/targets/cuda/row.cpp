@@ -54,7 +54,7 @@ Term divide_by_shared(const Term& dividends, const Term& divisor) {
 }
 
 // What a thread has of one chunk.
-struct Step {
+struct Chunk {
   int64_t number;  // Meaningless inside a loop.
   Place place;
   Term is_wanted;  // It is in a row that exists.
@@ -83,14 +83,14 @@ class RowWriter {
       follow_predecessor(writer_, schedule_.capability);
     }
     if (schedule_.staging == Staging::registers) {
-      resident_steps_ = make_steps(0, schedule_.steps);
+      resident_chunks_ = make_chunks(0, schedule_.thread_chunks);
     } else {
       allocate_stages();
     }
     if (schedule_.loads_early) {
       writer_.comment("Every load is on its way before the first is needed.");
       for (const ir::Sweep& sweep : schedule_.sweeps) {
-        issue_loads(sweep, resident_steps_);
+        issue_loads(sweep, resident_chunks_);
       }
     }
     for (const ir::Sweep& sweep : schedule_.sweeps) {
@@ -99,7 +99,7 @@ class RowWriter {
   }
 
  private:
-  using BatchBody = std::function<void(std::span<Step>)>;
+  using StretchBody = std::function<void(std::span<Chunk>)>;
 
   // Each thread reads back only what it wrote itself, so staging needs no barrier.
   void allocate_stages() {
@@ -124,13 +124,13 @@ class RowWriter {
     for (const Value value : sweep.reductions) {
       reductions.push_back(start_reduction(writer_, schedule_, program_[value].kind));
     }
-    for_each_batch([&](std::span<Step> batch) {
-      issue_loads(sweep, batch);
-      for (Step& step : batch) {
-        write_step(sweep, step);
+    for_each_stretch([&](std::span<Chunk> stretch) {
+      issue_loads(sweep, stretch);
+      for (Chunk& chunk : stretch) {
+        write_chunk(sweep, chunk);
       }
       for (size_t index = 0; index < reductions.size(); ++index) {
-        reductions[index]->add_batch(contributions(sweep.reductions[index], batch));
+        reductions[index]->add_stretch(contributions(sweep.reductions[index], stretch));
       }
     });
     if (!reductions.empty()) {
@@ -143,132 +143,135 @@ class RowWriter {
     }
   }
 
-  std::vector<Step> make_steps(int64_t begin, int64_t end) const {
-    std::vector<Step> steps;
+  std::vector<Chunk> make_chunks(int64_t begin, int64_t end) const {
+    std::vector<Chunk> chunks;
     for (int64_t number = begin; number < end; ++number) {
-      const Place place = place_of_step(kernel_, number);
-      steps.push_back(
+      const Place place = place_of_chunk(kernel_, number);
+      chunks.push_back(
           {.number = number, .place = place, .is_wanted = both(place.is_in_row, is_active_)});
     }
-    return steps;
+    return chunks;
   }
 
-  // Whole batches run in a loop, if the schedule has one, and what is left is unrolled.
-  void for_each_batch(const BatchBody& body) {
-    const int64_t step_columns = schedule_.row_threads * schedule_.chunk;
-    const int64_t looped_steps =
-        schedule_.is_unrolled ? 0
-                              : program_.width / step_columns / schedule_.batch * schedule_.batch;
-    if (looped_steps > 0) {
-      writer_.loop("start", writer_.index(0), writer_.index(looped_steps * step_columns),
-                   writer_.index(schedule_.batch * step_columns), [&](const Term& start) {
-                     std::vector<Step> batch = make_steps(0, schedule_.batch);
-                     for (Step& step : batch) {
-                       step.place.column = writer_.let("column", start + step.place.column);
+  // Whole stretches run in a loop, if the schedule has one, and what is left is unrolled.
+  void for_each_stretch(const StretchBody& body) {
+    const int64_t span = schedule_.row_threads * schedule_.chunk_columns;
+    const int64_t looped_chunks =
+        schedule_.is_unrolled
+            ? 0
+            : program_.width / span / schedule_.stretch_chunks * schedule_.stretch_chunks;
+    if (looped_chunks > 0) {
+      writer_.loop("start", writer_.index(0), writer_.index(looped_chunks * span),
+                   writer_.index(schedule_.stretch_chunks * span), [&](const Term& start) {
+                     std::vector<Chunk> stretch = make_chunks(0, schedule_.stretch_chunks);
+                     for (Chunk& chunk : stretch) {
+                       chunk.place.column = writer_.let("column", start + chunk.place.column);
                      }
-                     body(batch);
+                     body(stretch);
                    });
     }
-    for (int64_t begin = looped_steps; begin < schedule_.steps; begin += schedule_.batch) {
-      const int64_t end = std::min(begin + schedule_.batch, schedule_.steps);
-      if (resident_steps_.empty()) {
-        std::vector<Step> batch = make_steps(begin, end);
-        body(batch);
+    for (int64_t begin = looped_chunks; begin < schedule_.thread_chunks;
+         begin += schedule_.stretch_chunks) {
+      const int64_t end = std::min(begin + schedule_.stretch_chunks, schedule_.thread_chunks);
+      if (resident_chunks_.empty()) {
+        std::vector<Chunk> stretch = make_chunks(begin, end);
+        body(stretch);
       } else {
-        body({resident_steps_.begin() + begin, resident_steps_.begin() + end});
+        body({resident_chunks_.begin() + begin, resident_chunks_.begin() + end});
       }
     }
   }
 
   // Both are for the operand of a load or a store.
   Access access_of(const ir::Node& node) const {
-    return {.count = schedule_.chunk * parts_of(node.dtype),
+    return {.count = schedule_.chunk_columns * parts_of(node.dtype),
             .bytes = kernel_.is_aligned
-                         ? access_bytes(program_.operands[node.operand], schedule_.chunk)
+                         ? access_bytes(program_.operands[node.operand], schedule_.chunk_columns)
                          : size_of(real_type(node.dtype))};
   }
 
-  Term chunk_pointer(const ir::Node& node, const Step& step) const {
-    return pointers_.at(node.operand) + (step.place.column * parts_of(node.dtype));
+  Term chunk_pointer(const ir::Node& node, const Chunk& chunk) const {
+    return pointers_.at(node.operand) + (chunk.place.column * parts_of(node.dtype));
   }
 
-  // An output may be an input too, so no compiler could move these above an earlier step's stores.
-  void issue_loads(const ir::Sweep& sweep, std::span<Step> batch) {
+  // An output may be an input too, so no compiler could move these above an earlier chunk's stores.
+  void issue_loads(const ir::Sweep& sweep, std::span<Chunk> stretch) {
     for (const Value value : sweep.body) {
       const ir::Node& node = program_[value];
-      for (Step& step : batch) {
-        if (node.kind == Kind::load && !step.loaded.contains(node.operand)) {
-          step.loaded[node.operand] =
-              writer_.let(program_.operand_name(node.operand) + "_bits",
-                          writer_.load(chunk_pointer(node, step), access_of(node), step.is_wanted));
+      for (Chunk& chunk : stretch) {
+        if (node.kind == Kind::load && !chunk.loaded.contains(node.operand)) {
+          chunk.loaded[node.operand] = writer_.let(
+              program_.operand_name(node.operand) + "_bits",
+              writer_.load(chunk_pointer(node, chunk), access_of(node), chunk.is_wanted));
         }
       }
     }
   }
 
-  void write_step(const ir::Sweep& sweep, Step& step) {
+  void write_chunk(const ir::Sweep& sweep, Chunk& chunk) {
     for (const Value value : sweep.restored) {
       if (stages_.contains(value)) {
-        const Term packed = writer_.load(stages_[value] + step.place.column, stage_access(value),
-                                         step.place.is_in_row);
-        step.values[value] = name(value, writer_.widen(packed));
+        const Term packed = writer_.load(stages_[value] + chunk.place.column, stage_access(value),
+                                         chunk.place.is_in_row);
+        chunk.values[value] = name(value, writer_.widen(packed));
       }
     }
     for (const Value value : sweep.body) {
-      if (!step.values.contains(value)) {
-        const Term term = name(value, evaluate(program_[value], step));
-        step.values[value] = term;
+      if (!chunk.values.contains(value)) {
+        const Term term = name(value, evaluate(program_[value], chunk));
+        chunk.values[value] = term;
       }
     }
     for (const Value value : sweep.saved) {
       if (stages_.contains(value)) {
-        writer_.when(step.place.is_in_row, [&] {
-          writer_.store(stages_[value] + step.place.column, stage_access(value),
-                        step.values[value]);
+        writer_.when(chunk.place.is_in_row, [&] {
+          writer_.store(stages_[value] + chunk.place.column, stage_access(value),
+                        chunk.values[value]);
         });
       }
     }
     if (!sweep.effects.empty()) {
-      writer_.when(step.is_wanted, [&] {
+      writer_.when(chunk.is_wanted, [&] {
         for (const Value value : sweep.effects) {
-          write_effect(value, step);
+          write_effect(value, chunk);
         }
       });
     }
   }
 
   Access stage_access(Value value) const {
-    return {.count = schedule_.chunk,
-            .bytes = std::min(schedule_.chunk * size_of(stages_.at(value).dtype), kWidestAccess)};
+    return {.count = schedule_.chunk_columns,
+            .bytes = std::min(schedule_.chunk_columns * size_of(stages_.at(value).dtype),
+                              kWidestAccess)};
   }
 
   Term name(Value value, const Term& term) const {
     return writer_.let(fmt::format("v{}", value), term);
   }
 
-  std::vector<Term> args_of(const ir::Node& node, const Step* step) const {
+  std::vector<Term> args_of(const ir::Node& node, const Chunk* chunk) const {
     std::vector<Term> args;
     for (const Value arg : node.args) {
-      args.push_back(step == nullptr || uniforms_.contains(arg) ? uniforms_.at(arg)
-                                                                : step->values.at(arg));
+      args.push_back(chunk == nullptr || uniforms_.contains(arg) ? uniforms_.at(arg)
+                                                                 : chunk->values.at(arg));
     }
     return args;
   }
 
   // A group's value is one real in each of the group's threads.
-  Term evaluate(const ir::Node& node, const Step& step) const {
+  Term evaluate(const ir::Node& node, const Chunk& chunk) const {
     if (node.kind == Kind::load) {
-      const Term reals = writer_.widen(step.loaded.at(node.operand));
+      const Term reals = writer_.widen(chunk.loaded.at(node.operand));
       return is_complex(node.dtype) ? writer_.part(reals, node.part) : reals;
     }
-    const std::vector<Term> args = args_of(node, &step);
+    const std::vector<Term> args = args_of(node, &chunk);
     if (node.kind == Kind::max_abs) {
       return writer_.fold_lanes(Fold::max,
                                 writer_.fold(Fold::max, writer_.arithmetic(Kind::abs, args)),
                                 group_threads(node));
     }
     if (node.kind == Kind::keep_first) {
-      return writer_.keep_first(args[0], writer_.index(node.columns) - step.place.column);
+      return writer_.keep_first(args[0], writer_.index(node.columns) - chunk.place.column);
     }
     if (node.kind == Kind::div && args[0].type == Type::reals && args[1].type == Type::real) {
       return divide_by_shared(args[0], args[1]);
@@ -281,28 +284,28 @@ class RowWriter {
     return writer_.compute(node, args);
   }
 
-  int64_t group_threads(const ir::Node& node) const { return node.group / schedule_.chunk; }
+  int64_t group_threads(const ir::Node& node) const { return node.group / schedule_.chunk_columns; }
 
-  void write_effect(Value value, const Step& step) {
+  void write_effect(Value value, const Chunk& chunk) {
     const ir::Node& node = program_[value];
-    const std::vector<Term> args = args_of(node, &step);
+    const std::vector<Term> args = args_of(node, &chunk);
     if (node.kind == Kind::column_sum) {
-      column_sums_->add(value, step.number, step.place.column, args[0]);
+      column_sums_->add(value, chunk.number, chunk.place.column, args[0]);
     } else if (node.shape == ir::Shape::group) {
       writer_.when(kernel_.position.lane % group_threads(node) < 1, [&] {
-        writer_.store_one(pointers_[node.operand] + (step.place.column / node.group), args[0]);
+        writer_.store_one(pointers_[node.operand] + (chunk.place.column / node.group), args[0]);
       });
     } else {
       const Term reals = args.size() == 2 ? writer_.interleave(args[0], args[1]) : args[0];
-      writer_.store(chunk_pointer(node, step), access_of(node), reals);
+      writer_.store(chunk_pointer(node, chunk), access_of(node), reals);
     }
   }
 
-  std::vector<Contribution> contributions(Value reduction, std::span<const Step> batch) const {
+  std::vector<Contribution> contributions(Value reduction, std::span<const Chunk> stretch) const {
     std::vector<Contribution> all;
-    for (const Step& step : batch) {
+    for (const Chunk& chunk : stretch) {
       all.push_back(
-          {.args = args_of(program_[reduction], &step), .is_in_row = step.place.is_in_row});
+          {.args = args_of(program_[reduction], &chunk), .is_in_row = chunk.place.is_in_row});
     }
     return all;
   }
@@ -348,17 +351,17 @@ class RowWriter {
   std::map<Value, Term> uniforms_;
   std::map<Value, std::vector<Term>> reduced_;
   // The row stays in registers simply because these outlive the sweeps.
-  std::vector<Step> resident_steps_;
+  std::vector<Chunk> resident_chunks_;
 };
 
 }  // namespace
 
-Place place_of_step(const KernelState& kernel, int64_t step) {
+Place place_of_chunk(const KernelState& kernel, int64_t chunk) {
   const Schedule& schedule = kernel.schedule;
-  const int64_t step_columns = schedule.row_threads * schedule.chunk;
+  const int64_t span = schedule.row_threads * schedule.chunk_columns;
   const int64_t width = kernel.writer.program().width;
-  const Term column = (kernel.position.lane * schedule.chunk) + (step * step_columns);
-  if ((step + 1) * step_columns <= width) {
+  const Term column = (kernel.position.lane * schedule.chunk_columns) + (chunk * span);
+  if ((chunk + 1) * span <= width) {
     return {.column = column, .is_in_row = kernel.writer.always()};
   }
   return {.column = column, .is_in_row = kernel.writer.let("is_in_row", column < width)};
@@ -377,8 +380,8 @@ void prefetch_row(const KernelState& kernel, const Term& row) {
       continue;
     }
     const Term pointer = row_pointer(operand, index);
-    for (int64_t step = 0; step < kernel.schedule.steps; ++step) {
-      const Place place = place_of_step(kernel, step);
+    for (int64_t chunk = 0; chunk < kernel.schedule.thread_chunks; ++chunk) {
+      const Place place = place_of_chunk(kernel, chunk);
       kernel.writer.when(place.is_in_row, [&] { kernel.writer.prefetch(pointer + place.column); });
     }
   }

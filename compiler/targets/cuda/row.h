@@ -15,13 +15,13 @@ struct KernelState {
   SharedMemory shared = {};
 };
 
-// A thread's chunk in one step.
+// Where one of a thread's chunks lies.
 struct Place {
   Term column;
   Term is_in_row;
 };
 
-Place place_of_step(const KernelState& kernel, int64_t step);
+Place place_of_chunk(const KernelState& kernel, int64_t chunk);
 
 // All threads of a block go through a row's code together, for the sake of its shuffles and
 // barriers. Those whose row is not `is_active` touch no global memory.

@@ -16,14 +16,14 @@ constexpr int64_t kMaxBlockThreads = 1024;
 // The widest block that still leaves each thread 128 registers.
 constexpr int64_t kWideBlockThreads = 512;
 constexpr int64_t kSmallBlockThreads = 128;
-constexpr int64_t kMaxUnrolledSteps = 8;
-constexpr int64_t kMaxColumnSumSteps = 16;
-constexpr int64_t kMaxForcedSteps = 32;
-constexpr int64_t kMaxBatch = 4;
+constexpr int64_t kMaxUnrolledChunks = 8;
+constexpr int64_t kMaxColumnSumChunks = 16;
+constexpr int64_t kMaxForcedChunks = 32;
+constexpr int64_t kMaxStretch = 4;
 
 // How many of a thread's registers go to each purpose.
 constexpr int64_t kRowRegisters = 32;
-constexpr int64_t kBatchRegisters = 32;
+constexpr int64_t kStretchRegisters = 32;
 constexpr int64_t kEarlyLoadRegisters = 48;
 constexpr int64_t kRegisterBytes = 4;
 // What a kernel with column sums needs beside them, as ptxas reports it for LayerNorm's backward.
@@ -45,14 +45,14 @@ int64_t power_of_two_above(int64_t value) {
 
 // Enough elements for the widest access to every per-element operand but a quantized one, and for a
 // quantization group to fit in one warp.
-int64_t choose_chunk(const ir::Program& program) {
-  int64_t chunk = std::max<int64_t>(1, program.largest_group() / kWarpThreads);
+int64_t choose_chunk_columns(const ir::Program& program) {
+  int64_t columns = std::max<int64_t>(1, program.largest_group() / kWarpThreads);
   for (const OperandType& spec : program.operands) {
     if (spec.layout == Layout::element && !is_quantized(spec.dtype)) {
-      chunk = std::max(chunk, kWidestAccess / size_of(spec.dtype));
+      columns = std::max(columns, kWidestAccess / size_of(spec.dtype));
     }
   }
-  return std::min(chunk, program.width & -program.width);
+  return std::min(columns, program.width & -program.width);
 }
 
 int64_t staged_bytes(const ir::Program& program, const std::vector<ir::Value>& values) {
@@ -100,14 +100,14 @@ class Planner {
         column_sums_(std::ssize(program.all(ir::Kind::column_sum))),
         staged_(choose_staged(program)) {
     schedule_.capability = capability;
-    schedule_.chunk = choose_chunk(program);
-    chunks_ = program.width / schedule_.chunk;
+    schedule_.chunk_columns = choose_chunk_columns(program);
+    row_chunks_ = program.width / schedule_.chunk_columns;
   }
 
   Schedule plan() {
     choose_threads();
     choose_staging();
-    choose_batches();
+    choose_stretches();
     if (column_sums_ > 0) {
       choose_workers();
     }
@@ -116,10 +116,10 @@ class Planner {
 
  private:
   int64_t chunk_registers(DType dtype) const {
-    return ceil_div(schedule_.chunk * size_of(dtype), kRegisterBytes);
+    return ceil_div(schedule_.chunk_columns * size_of(dtype), kRegisterBytes);
   }
 
-  // The registers that one step's loads fill.
+  // The registers that one chunk's loads fill.
   int64_t load_registers() const {
     int64_t registers = 0;
     for (const OperandType& spec : program_.operands) {
@@ -134,23 +134,23 @@ class Planner {
     return std::max({ir::most_live_values(program_), std::min<int64_t>(crossing, 2), int64_t{1}});
   }
 
-  // The most steps whose values fit in registers.
-  int64_t register_steps() const {
+  // The most chunks whose values fit in registers.
+  int64_t register_chunks() const {
     const int64_t each = chunk_registers(program_.arithmetic);
-    const int64_t steps =
+    const int64_t chunks =
         column_sums_ > 0 ? kBackwardRowRegisters / (std::max(live_values(), kBackwardValues) * each)
                          : kRowRegisters / (live_values() * each);
-    return std::clamp<int64_t>(steps, 1, kMaxUnrolledSteps);
+    return std::clamp<int64_t>(chunks, 1, kMaxUnrolledChunks);
   }
 
   // Of a thread that keeps its column sums in registers.
   int64_t backward_registers(int64_t row_threads) const {
-    return kBackwardRegisters +
-           (ceil_div(chunks_, row_threads) * column_sums_ * chunk_registers(program_.arithmetic));
+    return kBackwardRegisters + (ceil_div(row_chunks_, row_threads) * column_sums_ *
+                                 chunk_registers(program_.arithmetic));
   }
 
   // kBackwardRegisters covers two per-element inputs. ptxas loads a further one early for every
-  // step, and in the unaligned kernel holds it both unpacked and packed.
+  // chunk, and in the unaligned kernel holds it both unpacked and packed.
   int64_t further_input_registers() const {
     const int64_t inputs = std::ranges::count_if(program_.operands, [](const OperandType& spec) {
       return !spec.is_output && spec.layout == Layout::element;
@@ -159,20 +159,20 @@ class Planner {
   }
 
   bool sums_fit_in_registers(int64_t row_threads, int64_t block_threads) const {
-    const int64_t steps = ceil_div(chunks_, row_threads);
-    return column_sums_ > 0 && steps <= kMaxColumnSumSteps &&
-           backward_registers(row_threads) + (steps * further_input_registers()) <=
+    const int64_t chunks = ceil_div(row_chunks_, row_threads);
+    return column_sums_ > 0 && chunks <= kMaxColumnSumChunks &&
+           backward_registers(row_threads) + (chunks * further_input_registers()) <=
                std::min(kMultiprocessorRegisters / block_threads, kMaxThreadRegisters);
   }
 
-  // Narrow rows take two steps, so that a thread has more than one load in flight, and wider rows
+  // Narrow rows take two chunks, so that a thread has more than one load in flight, and wider rows
   // take four. Past that, more threads would leave no room for a second block.
   int64_t usual_threads() const {
-    if (chunks_ <= 2 * kWarpThreads && register_steps() > 1) {
-      return std::min(power_of_two_above(chunks_),
-                      std::max<int64_t>(8, power_of_two_above(chunks_) / 2));
+    if (row_chunks_ <= 2 * kWarpThreads && register_chunks() > 1) {
+      return std::min(power_of_two_above(row_chunks_),
+                      std::max<int64_t>(8, power_of_two_above(row_chunks_) / 2));
     }
-    const int64_t threads = ceil_div(chunks_, std::min(register_steps(), kMaxBatch));
+    const int64_t threads = ceil_div(row_chunks_, std::min(register_chunks(), kMaxStretch));
     if (threads <= kWarpThreads) {
       return power_of_two_above(threads);
     }
@@ -183,12 +183,13 @@ class Planner {
       }
     }
     const bool is_small = staged_bytes(program_, staged_) <= 32 << 10 && column_sums_ == 0 &&
-                          schedule_.chunk * size_of(program_.arithmetic) >= kWidestAccess;
+                          schedule_.chunk_columns * size_of(program_.arithmetic) >= kWidestAccess;
     return std::min(round_up(threads, kWarpThreads), kWideBlockThreads / (is_small ? 2 : 1));
   }
 
   void choose_threads() {
-    const int64_t group_threads = std::max<int64_t>(1, program_.largest_group() / schedule_.chunk);
+    const int64_t group_threads =
+        std::max<int64_t>(1, program_.largest_group() / schedule_.chunk_columns);
     const int64_t threads =
         setting_in_range(overrides_, "threads", std::max(usual_threads(), group_threads),
                          group_threads, kMaxBlockThreads);
@@ -203,7 +204,7 @@ class Planner {
     }
     schedule_.row_threads = threads;
     schedule_.block_rows = rows;
-    schedule_.steps = ceil_div(chunks_, threads);
+    schedule_.thread_chunks = ceil_div(row_chunks_, threads);
   }
 
   void choose_staging() {
@@ -211,15 +212,15 @@ class Planner {
     const int64_t bytes =
         (schedule_.block_rows * staged_bytes(program_, staged_)) + exchange_bytes(program_);
     Staging usual = bytes <= limit && !staged_.empty() ? Staging::shared : Staging::none;
-    if (schedule_.steps <= register_steps()) {
+    if (schedule_.thread_chunks <= register_chunks()) {
       usual = Staging::registers;
     }
     schedule_.staging = static_cast<Staging>(
         setting_in_range(overrides_, "staging", static_cast<int64_t>(usual), 0, 2));
     if (schedule_.staging == Staging::registers) {
-      if (schedule_.steps > kMaxForcedSteps) {
+      if (schedule_.thread_chunks > kMaxForcedChunks) {
         reject("the schedule keeps {} chunks in each thread's registers, and at most {} fit",
-               schedule_.steps, kMaxForcedSteps);
+               schedule_.thread_chunks, kMaxForcedChunks);
       }
       schedule_.kept = ir::crossing_values(program_);
     } else if (schedule_.staging == Staging::shared) {
@@ -232,21 +233,22 @@ class Planner {
     schedule_.sweeps = ir::plan_sweeps(program_, schedule_.kept);
   }
 
-  void choose_batches() {
-    const int64_t steps = schedule_.steps;
+  void choose_stretches() {
+    const int64_t chunks = schedule_.thread_chunks;
     const bool in_registers = schedule_.staging == Staging::registers;
     schedule_.sums_in_registers =
         (column_sums_ > 0 && in_registers) ||
         sums_fit_in_registers(schedule_.row_threads, schedule_.block_threads());
 
-    const int64_t room = kBatchRegisters / (schedule_.sums_in_registers ? 2 : 1);
-    const int64_t per_step = std::max(load_registers(), chunk_registers(program_.arithmetic));
-    const int64_t usual = in_registers ? steps : std::clamp<int64_t>(room / per_step, 1, kMaxBatch);
-    schedule_.batch =
-        std::min(setting_in_range(overrides_, "batch", usual, 1, kMaxForcedSteps), steps);
+    const int64_t room = kStretchRegisters / (schedule_.sums_in_registers ? 2 : 1);
+    const int64_t per_chunk = std::max(load_registers(), chunk_registers(program_.arithmetic));
+    const int64_t usual =
+        in_registers ? chunks : std::clamp<int64_t>(room / per_chunk, 1, kMaxStretch);
+    schedule_.stretch_chunks =
+        std::min(setting_in_range(overrides_, "batch", usual, 1, kMaxForcedChunks), chunks);
     schedule_.is_unrolled =
-        in_registers || schedule_.sums_in_registers || steps < 2 * schedule_.batch;
-    schedule_.loads_early = in_registers && steps * load_registers() <= kEarlyLoadRegisters;
+        in_registers || schedule_.sums_in_registers || chunks < 2 * schedule_.stretch_chunks;
+    schedule_.loads_early = in_registers && chunks * load_registers() <= kEarlyLoadRegisters;
   }
 
   // One wave of blocks on the architecture's usual GPU. The GPU at hand must have no say, since the
@@ -272,7 +274,7 @@ class Planner {
   Gpu gpu_;
   int64_t column_sums_;
   std::vector<ir::Value> staged_;
-  int64_t chunks_ = 0;
+  int64_t row_chunks_ = 0;
   Schedule schedule_;
 };
 
@@ -291,10 +293,10 @@ Schedule choose_schedule(const ir::Program& program, int capability, const Setti
 std::string describe(const Schedule& schedule) {
   constexpr auto kForms = std::to_array<std::string_view>(
       {"the row stays in registers", "the row is staged in shared memory", "the row is streamed"});
-  return fmt::format("sm_{}: {}; threads {}, rows {}, batch {}, steps {}, chunk {}",
+  return fmt::format("sm_{}: {}; threads {}, rows {}, batch {}; each thread has {} chunks of {}",
                      schedule.capability, kForms.at(static_cast<size_t>(schedule.staging)),
-                     schedule.row_threads, schedule.block_rows, schedule.batch, schedule.steps,
-                     schedule.chunk);
+                     schedule.row_threads, schedule.block_rows, schedule.stretch_chunks,
+                     schedule.thread_chunks, schedule.chunk_columns);
 }
 
 DType staged_dtype(const ir::Program& program, ir::Value value) {

@@ -1,8 +1,8 @@
 // How a row program is laid out on a GPU. It follows from the program and the architecture alone,
 // so a row's bits never depend on the launch.
 //
-// A row is cut into chunks of neighbouring elements, which are dealt out to its threads in turn. In
-// one step, each thread takes one chunk. A batch is a few steps whose loads are all issued at once.
+// A row is cut into chunks of neighbouring elements, which are dealt out to its threads in turn. A
+// stretch is a few of one thread's chunks whose loads are all issued at once.
 #pragma once
 
 #include <span>
@@ -24,13 +24,13 @@ enum class Staging : uint8_t {
 
 struct Schedule {
   int capability = 0;
-  int64_t chunk = 0;        // Elements; it divides the width, so only whole chunks are ever masked.
-  int64_t row_threads = 0;  // A power of two up to a warp, or whole warps.
+  int64_t chunk_columns = 0;  // It divides the width, so only whole chunks are ever masked.
+  int64_t row_threads = 0;    // A power of two up to a warp, or whole warps.
   int64_t block_rows = 0;
-  int64_t steps = 0;
-  int64_t batch = 0;
+  int64_t thread_chunks = 0;
+  int64_t stretch_chunks = 0;  // The schedule key "batch".
   Staging staging = Staging::registers;
-  bool is_unrolled = false;  // No loop runs over the steps.
+  bool is_unrolled = false;  // No loop runs over the chunks.
   bool loads_early = false;  // Every sweep's loads are issued before the first reduction.
   std::vector<ir::Value> kept;
   std::vector<ir::Sweep> sweeps;

@@ -64,10 +64,10 @@ int64_t cores_for_block_stores(const normjit_launch_args& args,
   const int64_t rows = args.outer * args.inner;
   int64_t cores = rows;
   for (const OperandSpec& spec : operands) {
-    if (spec.is_output && spec.row_bytes() < cann::kBlockBytes) {
+    if (spec.is_output && spec.row_bytes() < cann::kDataBlockBytes) {
       const bool dense =
           buffer_of(args, spec).inner_stride == spec.width && is_one_axis(args, spec);
-      const int64_t rows_in_block = ceil_div(cann::kBlockBytes, spec.row_bytes());
+      const int64_t rows_in_block = ceil_div(cann::kDataBlockBytes, spec.row_bytes());
       cores = std::min(cores, dense ? rows / rows_in_block : 1);
     }
   }

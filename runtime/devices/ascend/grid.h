@@ -13,8 +13,8 @@ namespace nj::ascend {
 normjit_launch_args arrange_rows(const normjit_launch_args& args,
                                  std::span<const OperandSpec> operands);
 
-// The most cores that may share the rows on a chip that stores whole blocks only. An output of less
-// than a block a row needs each core to own a block's worth of neighbouring rows.
+// The most cores that may share the rows on a chip that stores whole data blocks only. An output of
+// less than a data block a row needs each core to own a data block's worth of neighbouring rows.
 int64_t cores_for_block_stores(const normjit_launch_args& args,
                                std::span<const OperandSpec> operands);
 

@@ -93,7 +93,7 @@ class CpuExecutable final : public Executable {
         keeps_outer_(sums_one_axis(operands_)) {
     if (partial_bytes_ > 0) {
       finish_function_ = image_.function_at<FinishFunction>(artifact.rule(kFinishEntry));
-      finish_blocks_ = artifact.rule(kFinishBlocks);
+      finish_chunks_ = artifact.rule(kFinishChunks);
     }
     int64_t row_bytes = 1;
     for (const OperandSpec& spec : operands_) {
@@ -201,8 +201,8 @@ class CpuExecutable final : public Executable {
       KernelArguments own = arguments;
       for (int64_t segment = 0; segment < segments; ++segment) {
         aim_sums_at(args, segment, own);
-        finish_function_(&own, split_point(finish_blocks_, tasks, task),
-                         split_point(finish_blocks_, tasks, task + 1),
+        finish_function_(&own, split_point(finish_chunks_, tasks, task),
+                         split_point(finish_chunks_, tasks, task + 1),
                          partial_at(args, segment * each), each);
       }
     });
@@ -218,7 +218,7 @@ class CpuExecutable final : public Executable {
         rows_function_(&own, segment * args.inner, (segment + 1) * args.inner,
                        partial_at(args, task));
         aim_sums_at(args, segment, own);
-        finish_function_(&own, 0, finish_blocks_, partial_at(args, task), 1);
+        finish_function_(&own, 0, finish_chunks_, partial_at(args, task), 1);
       }
     });
   }
@@ -244,7 +244,7 @@ class CpuExecutable final : public Executable {
   int64_t partial_bytes_;
   int64_t lookahead_rows_;
   bool keeps_outer_;  // Its column sums have a row for each outer index.
-  int64_t finish_blocks_ = 0;
+  int64_t finish_chunks_ = 0;
   int64_t row_work_ = 0;
   int64_t min_large_rows_ = 0;
   int64_t min_stream_rows_ = 0;

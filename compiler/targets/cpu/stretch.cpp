@@ -1,4 +1,4 @@
-#include "compiler/targets/cpu/block.h"
+#include "compiler/targets/cpu/stretch.h"
 
 #include <fmt/core.h>
 
@@ -31,60 +31,60 @@ void store_single(Emission& emission, const Val& pointer, const Val& value, DTyp
   emission.writer.store(pointer, emission.expressions.encode(value, dtype), size_of(dtype));
 }
 
-Block::Block(Emission& emission, const Row& row, const ir::Sweep& sweep, const Val& first_column,
-             int64_t columns)
+Stretch::Stretch(Emission& emission, const Row& row, const ir::Sweep& sweep,
+                 const Val& first_column, int64_t columns)
     : emission_(emission), row_(row), sweep_(sweep), columns_(columns) {
-  const int64_t lanes = emission.schedule.step_lanes;
+  const int64_t lanes = emission.schedule.chunk_lanes;
   for (int64_t offset = 0; offset < columns; offset += lanes) {
-    steps_.push_back({.block_column = first_column,
-                      .offset = offset,
-                      .count = std::min(lanes, columns - offset)});
+    chunks_.push_back({.stretch_column = first_column,
+                       .offset = offset,
+                       .count = std::min(lanes, columns - offset)});
   }
   for (size_t operand = 0; !emission.program.operands[operand].is_output; ++operand) {
     prefetch(operand);
   }
 }
 
-Val Block::value(ir::Value value, size_t step) {
-  return emission_.writer.splat(narrow_value(value, step), emission_.schedule.step_lanes);
+Val Stretch::value(ir::Value value, size_t chunk) {
+  return emission_.writer.splat(narrow_value(value, chunk), emission_.schedule.chunk_lanes);
 }
 
 // Leaves a value that is the same in all lanes with a single one.
-Val Block::narrow_value(ir::Value value, size_t step) {
+Val Stretch::narrow_value(ir::Value value, size_t chunk) {
   const ir::Node& node = emission_.program[value];
   if (is_uniform(node)) {
     return row_.uniforms.at(value);
   }
-  // A group's value belongs to its first step.
-  const std::pair key(value, step - (step % steps_in_group(node)));
+  // A group's value belongs to its first chunk.
+  const std::pair key(value, chunk - (chunk % chunks_in_group(node)));
   if (!known_.contains(key)) {
     known_.emplace(key, evaluate(value, key.second));
   }
   return known_.at(key);
 }
 
-// A block that has groups is exactly the largest of them.
-size_t Block::steps_in_group(const ir::Node& node) const {
-  return static_cast<size_t>(std::max<int64_t>(node.group / emission_.schedule.step_lanes, 1));
+// A stretch that has groups is exactly the largest of them.
+size_t Stretch::chunks_in_group(const ir::Node& node) const {
+  return static_cast<size_t>(std::max<int64_t>(node.group / emission_.schedule.chunk_lanes, 1));
 }
 
-Val Block::evaluate(ir::Value value, size_t step) {
+Val Stretch::evaluate(ir::Value value, size_t chunk) {
   mlir_text::Writer& writer = emission_.writer;
   const ir::Node& node = emission_.program[value];
   if (rounds_by_packing(emission_.schedule, node)) {
-    return emission_.steps.decode(packed(value, step), node.dtype);
+    return emission_.chunks.decode(packed(value, chunk), node.dtype);
   }
   if (std::ranges::count(sweep_.restored, value) > 0) {
-    return emission_.load_scratch(row_.scratch.at(value), steps_[step],
+    return emission_.load_scratch(row_.scratch.at(value), chunks_[chunk],
                                   emission_.program.arithmetic);
   }
   if (node.kind == ir::Kind::load) {
-    return emission_.steps.load(row_.pointers.at(node.operand), steps_[step], node.dtype,
-                                node.part);
+    return emission_.chunks.load(row_.pointers.at(node.operand), chunks_[chunk], node.dtype,
+                                 node.part);
   }
   if (node.kind == ir::Kind::max_abs) {
-    Val largest = magnitude_bits(writer, this->value(node.args[0], step));
-    for (size_t other = step + 1; other < step + steps_in_group(node); ++other) {
+    Val largest = magnitude_bits(writer, this->value(node.args[0], chunk));
+    for (size_t other = chunk + 1; other < chunk + chunks_in_group(node); ++other) {
       const Val next = magnitude_bits(writer, this->value(node.args[0], other));
       largest = writer.apply("arith.maxsi", {largest, next});
     }
@@ -92,48 +92,49 @@ Val Block::evaluate(ir::Value value, size_t step) {
                        emission_.expressions.type(1));
   }
   if (node.kind == ir::Kind::keep_first) {
-    return emission_.steps.keep_first(this->value(node.args[0], step), steps_[step], node.columns);
+    return emission_.chunks.keep_first(this->value(node.args[0], chunk), chunks_[chunk],
+                                       node.columns);
   }
   Vals args;
   for (const ir::Value arg : node.args) {
-    args.push_back(narrow_value(arg, step));
+    args.push_back(narrow_value(arg, chunk));
   }
   return emission_.expressions.evaluate(node, args);
 }
 
 // A rounded value as memory holds it.
-Val Block::packed(ir::Value round, size_t step) {
-  const std::pair key(round, step);
+Val Stretch::packed(ir::Value round, size_t chunk) {
+  const std::pair key(round, chunk);
   if (!packed_.contains(key)) {
     const ir::Node& node = emission_.program[round];
     packed_.emplace(key,
                     std::ranges::count(sweep_.restored, round) > 0
-                        ? emission_.load_scratch(row_.scratch.at(round), steps_[step], node.dtype)
-                        : emission_.steps.encode({value(node.args[0], step)}, node.dtype));
+                        ? emission_.load_scratch(row_.scratch.at(round), chunks_[chunk], node.dtype)
+                        : emission_.chunks.encode({value(node.args[0], chunk)}, node.dtype));
   }
   return packed_.at(key);
 }
 
-void Block::save(size_t step) {
+void Stretch::save(size_t chunk) {
   for (const ir::Value saved : sweep_.saved) {
     const bool is_packed = rounds_by_packing(emission_.schedule, emission_.program[saved]);
-    emission_.store_scratch(row_.scratch.at(saved), steps_[step],
-                            is_packed ? packed(saved, step) : value(saved, step));
+    emission_.store_scratch(row_.scratch.at(saved), chunks_[chunk],
+                            is_packed ? packed(saved, chunk) : value(saved, chunk));
   }
 }
 
-void Block::write_effects() {
+void Stretch::write_effects() {
   // An output may be written in the place of an input, so every load comes before every store. That
   // also keeps each output's stores together, which non-temporal ones need to fill whole lines.
   const ir::Program& program = emission_.program;
   std::map<ir::Value, Vals> encoded;
-  for (size_t step = 0; step < steps_.size(); ++step) {
+  for (size_t chunk = 0; chunk < chunks_.size(); ++chunk) {
     for (const ir::Value effect : sweep_.effects) {
       const ir::Node& node = program[effect];
       if (node.kind == ir::Kind::column_sum) {
-        add_to_column_sum(effect, step);
+        add_to_column_sum(effect, chunk);
       } else if (node.shape != ir::Shape::group) {
-        encoded[effect].push_back(encode_for(node, step));
+        encoded[effect].push_back(encode_for(node, chunk));
       }
     }
   }
@@ -149,16 +150,16 @@ void Block::write_effects() {
 
 // A non-temporal store is slow however few bytes it has, so they are as wide as the rows allow. The
 // choice is made inside the loop, since a loop for each would multiply the time to compile.
-void Block::store(const ir::Node& node, const Vals& encoded) {
-  const auto store_steps = [&](int64_t stream_alignment) {
-    for (size_t step = 0; step < steps_.size(); ++step) {
-      emission_.steps.store(row_.pointers.at(node.operand), steps_[step], node.dtype, encoded[step],
-                            stream_alignment);
+void Stretch::store(const ir::Node& node, const Vals& encoded) {
+  const auto store_chunks = [&](int64_t stream_alignment) {
+    for (size_t chunk = 0; chunk < chunks_.size(); ++chunk) {
+      emission_.chunks.store(row_.pointers.at(node.operand), chunks_[chunk], node.dtype,
+                             encoded[chunk], stream_alignment);
     }
   };
   const auto through_cache = [&] {
     prefetch(node.operand);
-    store_steps(0);
+    store_chunks(0);
   };
   if (!row_.stream_alignments.contains(node.operand)) {
     through_cache();
@@ -168,58 +169,58 @@ void Block::store(const ir::Node& node, const Vals& encoded) {
   const Val& alignment = row_.stream_alignments.at(node.operand);
   const auto stream_if_aligned = [&](int64_t bytes, const std::function<void()>& otherwise) {
     const Val least = writer.define({"i8"}, fmt::format("arith.constant {} : i8", bytes));
-    writer.choose(writer.compare("uge", alignment, least), [&] { store_steps(bytes); }, otherwise);
+    writer.choose(writer.compare("uge", alignment, least), [&] { store_chunks(bytes); }, otherwise);
   };
   stream_if_aligned(emission_.processor.vector_bytes,
                     [&] { stream_if_aligned(kStreamAlignment, through_cache); });
 }
 
-Val Block::encode_for(const ir::Node& store, size_t step) {
+Val Stretch::encode_for(const ir::Node& store, size_t chunk) {
   const ir::Node& source = emission_.program[store.args[0]];
   if (source.dtype == store.dtype && rounds_by_packing(emission_.schedule, source)) {
-    return packed(store.args[0], step);
+    return packed(store.args[0], chunk);
   }
   Vals parts;
   for (const ir::Value arg : store.args) {
-    parts.push_back(value(arg, step));
+    parts.push_back(value(arg, chunk));
   }
-  return emission_.steps.encode(parts, store.dtype);
+  return emission_.chunks.encode(parts, store.dtype);
 }
 
-void Block::add_to_column_sum(ir::Value column_sum, size_t step) {
+void Stretch::add_to_column_sum(ir::Value column_sum, size_t chunk) {
   const ir::Program& program = emission_.program;
   const ir::Value term = program[column_sum].args[0];
   const Val& sums = row_.scratch.at(column_sum);
-  Val total = emission_.load_scratch(sums, steps_[step], program.arithmetic);
+  Val total = emission_.load_scratch(sums, chunks_[chunk], program.arithmetic);
   if (const ir::Node& node = program[term]; node.kind == ir::Kind::mul) {
-    const Val first = value(node.args[0], step);
-    total = emission_.expressions.mul_add(first, value(node.args[1], step), total);
+    const Val first = value(node.args[0], chunk);
+    total = emission_.expressions.mul_add(first, value(node.args[1], chunk), total);
   } else {
-    total = emission_.writer.apply("arith.addf", {total, value(term, step)});
+    total = emission_.writer.apply("arith.addf", {total, value(term, chunk)});
   }
-  emission_.store_scratch(sums, steps_[step], total);
+  emission_.store_scratch(sums, chunks_[chunk], total);
 }
 
-void Block::store_groups(const ir::Node& store) {
+void Stretch::store_groups(const ir::Node& store) {
   mlir_text::Writer& writer = emission_.writer;
   const int64_t size = size_of(store.dtype);
   const Val first =
-      writer.apply("arith.divui", {steps_.front().block_column, writer.index(store.group)});
+      writer.apply("arith.divui", {chunks_.front().stretch_column, writer.index(store.group)});
   const Val pointer = writer.advance(row_.pointers.at(store.operand), first, size);
-  for (size_t step = 0; step < steps_.size(); step += steps_in_group(store)) {
-    store_single(emission_, writer.advance(pointer, steps_[step].offset / store.group * size),
-                 narrow_value(store.args[0], step), store.dtype);
+  for (size_t chunk = 0; chunk < chunks_.size(); chunk += chunks_in_group(store)) {
+    store_single(emission_, writer.advance(pointer, chunks_[chunk].offset / store.group * size),
+                 narrow_value(store.args[0], chunk), store.dtype);
   }
 }
 
-void Block::prefetch(size_t operand) {
+void Stretch::prefetch(size_t operand) {
   if (!row_.upcoming.contains(operand)) {
     return;
   }
   mlir_text::Writer& writer = emission_.writer;
   const int64_t size = size_of(emission_.program.operands[operand].dtype);
   const Row::Upcoming& upcoming = row_.upcoming.at(operand);
-  const Val start = address_of(writer, upcoming.row, steps_.front(), size);
+  const Val start = address_of(writer, upcoming.row, chunks_.front(), size);
   for (int64_t offset = 0; offset < columns_ * size; offset += kCacheLineBytes) {
     writer.line(fmt::format(
         R"("llvm.intr.prefetch"({}) <{{rw = 0 : i32, hint = 3 : i32, cache = 1 : i32}}> : (!llvm.ptr) -> ())",

@@ -1,4 +1,4 @@
-// Evaluates a sweep's values for one block: a few neighbouring steps of a row.
+// Evaluates a sweep's values for one stretch: a few neighbouring chunks of a row.
 #pragma once
 
 #include <map>
@@ -9,40 +9,41 @@
 
 namespace nj::cpu {
 
-class Block {
+class Stretch {
  public:
-  // The block has `columns` columns, from `first_column` on. This prefetches its inputs.
-  Block(Emission& emission, const Row& row, const ir::Sweep& sweep, const Val& first_column,
-        int64_t columns);
+  // The stretch has `columns` columns, from `first_column` on. This prefetches its inputs.
+  Stretch(Emission& emission, const Row& row, const ir::Sweep& sweep, const Val& first_column,
+          int64_t columns);
 
-  size_t step_count() const { return steps_.size(); }
-  const Step& step(size_t index) const { return steps_[index]; }
+  size_t chunk_count() const { return chunks_.size(); }
+  const Chunk& chunk(size_t index) const { return chunks_[index]; }
 
-  // Writes the code for a value the first time that it is asked for. The result has a step's lanes.
-  Val value(ir::Value value, size_t step);
+  // Writes the code for a value the first time that it is asked for. The result has a chunk's
+  // lanes.
+  Val value(ir::Value value, size_t chunk);
 
   // Stages the values that later sweeps restore.
-  void save(size_t step);
+  void save(size_t chunk);
 
   // The sweep's stores and column sums.
   void write_effects();
 
  private:
   void prefetch(size_t operand);
-  Val narrow_value(ir::Value value, size_t step);
-  Val evaluate(ir::Value value, size_t step);
-  void add_to_column_sum(ir::Value column_sum, size_t step);
-  Val packed(ir::Value round, size_t step);
-  Val encode_for(const ir::Node& store, size_t step);
+  Val narrow_value(ir::Value value, size_t chunk);
+  Val evaluate(ir::Value value, size_t chunk);
+  void add_to_column_sum(ir::Value column_sum, size_t chunk);
+  Val packed(ir::Value round, size_t chunk);
+  Val encode_for(const ir::Node& store, size_t chunk);
   void store(const ir::Node& node, const Vals& encoded);
   void store_groups(const ir::Node& store);
-  size_t steps_in_group(const ir::Node& node) const;
+  size_t chunks_in_group(const ir::Node& node) const;
 
   Emission& emission_;
   const Row& row_;
   const ir::Sweep& sweep_;
   int64_t columns_;
-  std::vector<Step> steps_;
+  std::vector<Chunk> chunks_;
   std::map<std::pair<ir::Value, size_t>, Val> known_;
   std::map<std::pair<ir::Value, size_t>, Val> packed_;
 };

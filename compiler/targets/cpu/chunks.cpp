@@ -1,4 +1,4 @@
-#include "compiler/targets/cpu/steps.h"
+#include "compiler/targets/cpu/chunks.h"
 
 #include <fmt/core.h>
 
@@ -10,65 +10,65 @@ namespace nj::cpu {
 
 using mlir_text::Type;
 
-// With the constant last, LLVM folds all of it into each instruction, and steps share a register.
-Val address_of(mlir_text::Writer& writer, const Val& row, const Step& step, int64_t size) {
-  return writer.advance(writer.advance(row, step.block_column, size), step.offset * size);
+// With the constant last, LLVM folds all of it into each instruction, and chunks share a register.
+Val address_of(mlir_text::Writer& writer, const Val& row, const Chunk& chunk, int64_t size) {
+  return writer.advance(writer.advance(row, chunk.stretch_column, size), chunk.offset * size);
 }
 
-int64_t StepAccess::column_of(int64_t lane) const {
-  const int64_t half = schedule_.step_lanes / 2;
+int64_t ChunkAccess::column_of(int64_t lane) const {
+  const int64_t half = schedule_.chunk_lanes / 2;
   return schedule_.paired ? (2 * (lane % half)) + (lane / half) : lane;
 }
 
-Val StepAccess::load(const Val& row, const Step& step, DType dtype, int part) {
-  const int64_t lanes = schedule_.step_lanes;
+Val ChunkAccess::load(const Val& row, const Chunk& chunk, DType dtype, int part) {
+  const int64_t lanes = schedule_.chunk_lanes;
   const int64_t parts = parts_of(dtype);
-  const Type type{mlir_text::storage_element(dtype), step.count * parts};
-  Val stored =
-      writer_.load(address_of(writer_, row, step, size_of(dtype)), type, size_of(real_type(dtype)));
-  if (step.count < lanes || parts > 1) {
+  const Type type{mlir_text::storage_element(dtype), chunk.count * parts};
+  Val stored = writer_.load(address_of(writer_, row, chunk, size_of(dtype)), type,
+                            size_of(real_type(dtype)));
+  if (chunk.count < lanes || parts > 1) {
     const auto source_of = [&](int64_t column) {
-      return column < step.count ? (column * parts) + part : type.lanes;
+      return column < chunk.count ? (column * parts) + part : type.lanes;
     };
     stored = writer_.shuffle(stored, writer_.constant(type, 0), lanes_from(lanes, source_of));
   }
   return decode(stored, real_type(dtype));
 }
 
-Val StepAccess::decode(const Val& stored, DType dtype) {
+Val ChunkAccess::decode(const Val& stored, DType dtype) {
   return schedule_.paired ? unpack_bf16_pairs(stored) : expressions_.decode(stored, dtype);
 }
 
-Val StepAccess::encode(const Vals& parts, DType dtype) {
+Val ChunkAccess::encode(const Vals& parts, DType dtype) {
   return schedule_.paired && dtype == DType::bf16 ? pack_bf16_pairs(parts.front())
                                                   : encode_in_column_order(parts, dtype);
 }
 
-void StepAccess::store(const Val& row, const Step& step, DType dtype, const Val& encoded,
-                       int64_t stream_alignment) {
-  const Val stored = writer_.slice(encoded, 0, step.count * parts_of(dtype));
+void ChunkAccess::store(const Val& row, const Chunk& chunk, DType dtype, const Val& encoded,
+                        int64_t stream_alignment) {
+  const Val stored = writer_.slice(encoded, 0, chunk.count * parts_of(dtype));
   const int64_t alignment =
-      std::gcd(stream_alignment, std::gcd(step.count, schedule_.step_lanes) * size_of(dtype));
+      std::gcd(stream_alignment, std::gcd(chunk.count, schedule_.chunk_lanes) * size_of(dtype));
   const bool streams = stream_alignment > 0 && alignment >= kStreamAlignment;
-  writer_.store(address_of(writer_, row, step, size_of(dtype)), stored,
+  writer_.store(address_of(writer_, row, chunk, size_of(dtype)), stored,
                 streams ? alignment : size_of(real_type(dtype)), streams);
 }
 
-Val StepAccess::mask(const Val& value, const Step& step) {
-  const int64_t lanes = schedule_.step_lanes;
-  if (step.count == lanes) {
+Val ChunkAccess::mask(const Val& value, const Chunk& chunk) {
+  const int64_t lanes = schedule_.chunk_lanes;
+  if (chunk.count == lanes) {
     return value;
   }
   const auto source_of = [&](int64_t lane) {
-    return column_of(lane) < step.count ? lane : lanes + lane;
+    return column_of(lane) < chunk.count ? lane : lanes + lane;
   };
   return writer_.shuffle(value, writer_.constant(value.type, 0), lanes_from(lanes, source_of));
 }
 
-Val StepAccess::keep_first(const Val& value, const Step& step, int64_t columns) {
-  const int64_t lanes = schedule_.step_lanes;
+Val ChunkAccess::keep_first(const Val& value, const Chunk& chunk, int64_t columns) {
+  const int64_t lanes = schedule_.chunk_lanes;
   const Val left =
-      writer_.apply("arith.subi", {writer_.index(columns - step.offset), step.block_column});
+      writer_.apply("arith.subi", {writer_.index(columns - chunk.offset), chunk.stretch_column});
   const Val limit =
       writer_.cast("llvm.bitcast", writer_.cast("arith.trunci", left, {"i32"}), {"i32", 1});
   const Val own =
@@ -77,19 +77,19 @@ Val StepAccess::keep_first(const Val& value, const Step& step, int64_t columns) 
                         writer_.constant(value.type, 0));
 }
 
-Val StepAccess::unpack_bf16_pairs(const Val& stored) {
-  const Type words{"i32", schedule_.step_lanes / 2};
+Val ChunkAccess::unpack_bf16_pairs(const Val& stored) {
+  const Type words{"i32", schedule_.chunk_lanes / 2};
   const Val pairs = writer_.cast("llvm.bitcast", stored, words);
   const Val even = writer_.apply("arith.shli", {pairs, writer_.constant(words, 16)});
   const Val odd = writer_.apply("arith.andi", {pairs, writer_.constant(words, -0x10000)});
   return writer_.cast("arith.bitcast", writer_.concatenate(even, odd),
-                      expressions_.type(schedule_.step_lanes));
+                      expressions_.type(schedule_.chunk_lanes));
 }
 
-// Rounding after packing handles both halves of a step at once. It needs no care for NaN: steps are
-// paired only when all data is bf16, so no NaN has a bit set in its lower half.
-Val StepAccess::pack_bf16_pairs(const Val& value) {
-  const int64_t lanes = schedule_.step_lanes;
+// Rounding after packing handles both halves of a chunk at once. It needs no care for NaN: chunks
+// are paired only when all data is bf16, so no NaN has a bit set in its lower half.
+Val ChunkAccess::pack_bf16_pairs(const Val& value) {
+  const int64_t lanes = schedule_.chunk_lanes;
   const Type shorts{"i16", lanes};
   const Val bits = writer_.cast("arith.bitcast", value, {"i32", lanes});
   const Val even = writer_.slice(bits, 0, lanes / 2);
@@ -113,8 +113,8 @@ Val StepAccess::pack_bf16_pairs(const Val& value) {
   return writer_.apply("arith.addi", {kept, carry});
 }
 
-Val StepAccess::encode_in_column_order(const Vals& parts, DType dtype) {
-  const int64_t lanes = schedule_.step_lanes;
+Val ChunkAccess::encode_in_column_order(const Vals& parts, DType dtype) {
+  const int64_t lanes = schedule_.chunk_lanes;
   Val encoded = expressions_.encode(parts.front(), real_type(dtype));
   if (dtype == DType::f16 && expressions_.conversions().native_f16) {
     encoded = keep_in_registers(encoded);
@@ -133,7 +133,7 @@ Val StepAccess::encode_in_column_order(const Vals& parts, DType dtype) {
 
 // LLVM would merge the conversion to f16 into each store of its result. Zen 3 takes twice as long
 // over that form, and a value that is stored twice would be converted twice.
-Val StepAccess::keep_in_registers(const Val& encoded) {
+Val ChunkAccess::keep_in_registers(const Val& encoded) {
   const auto fence = [&](int64_t first) {
     const Val half = writer_.slice(encoded, first, encoded.type.lanes / 2);
     const Val floats = writer_.cast("llvm.bitcast", half, {"f16", half.type.lanes});

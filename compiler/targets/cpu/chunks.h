@@ -1,5 +1,5 @@
-// Moves one step of a row between memory and a vector of the arithmetic type. This is the one place
-// that knows the order of a step's lanes, and how a row's last, short step is handled.
+// Moves one chunk of a row between memory and a vector of the arithmetic type. This is the one
+// place that knows the order of a chunk's lanes, and how a row's last, short chunk is handled.
 #pragma once
 
 #include "compiler/targets/cpu/schedule.h"
@@ -10,14 +10,14 @@ namespace nj::cpu {
 using mlir_text::Val;
 using mlir_text::Vals;
 
-struct Step {
-  Val block_column;  // The first column of its block.
-  int64_t offset;    // From there to its own first column.
-  int64_t count;     // The columns that are inside the row.
+struct Chunk {
+  Val stretch_column;  // The first column of its stretch.
+  int64_t offset;      // From there to its own first column.
+  int64_t count;       // The columns that are inside the row.
 };
 
-// Where a step lies in a row of elements of `size` bytes.
-Val address_of(mlir_text::Writer& writer, const Val& row, const Step& step, int64_t size);
+// Where a chunk lies in a row of elements of `size` bytes.
+Val address_of(mlir_text::Writer& writer, const Val& row, const Chunk& chunk, int64_t size);
 
 // The lanes of a shuffle, given the source of each.
 template <typename Function>
@@ -29,27 +29,27 @@ std::vector<int64_t> lanes_from(int64_t count, Function source_of) {
   return lanes;
 }
 
-class StepAccess {
+class ChunkAccess {
  public:
-  StepAccess(mlir_text::Writer& writer, mlir_text::Expressions& expressions,
-             const Schedule& schedule)
+  ChunkAccess(mlir_text::Writer& writer, mlir_text::Expressions& expressions,
+              const Schedule& schedule)
       : writer_(writer), expressions_(expressions), schedule_(schedule) {}
 
-  // Between a step's lanes and its elements as memory holds them. `parts` is one vector, or a
+  // Between a chunk's lanes and its elements as memory holds them. `parts` is one vector, or a
   // complex operand's two.
   Val decode(const Val& stored, DType dtype);
   Val encode(const Vals& parts, DType dtype);
 
   // `row` points at column 0. No byte outside the row is touched.
-  Val load(const Val& row, const Step& step, DType dtype, int part);
+  Val load(const Val& row, const Chunk& chunk, DType dtype, int part);
   // Bypasses the caches if `stream_alignment`, which `row` must have, is not zero.
-  void store(const Val& row, const Step& step, DType dtype, const Val& encoded,
+  void store(const Val& row, const Chunk& chunk, DType dtype, const Val& encoded,
              int64_t stream_alignment = 0);
 
   // The value, with zeros in the lanes that are outside the row.
-  Val mask(const Val& value, const Step& step);
+  Val mask(const Val& value, const Chunk& chunk);
   // The same, past the row's first `columns`.
-  Val keep_first(const Val& value, const Step& step, int64_t columns);
+  Val keep_first(const Val& value, const Chunk& chunk, int64_t columns);
 
  private:
   int64_t column_of(int64_t lane) const;
