@@ -21,6 +21,9 @@ include(cmake/Install.cmake)
 
 if(NORMJIT_TESTS)
   enable_testing()
+  # A test and an example hand blocks to ggml.
+  find_library(NORMJIT_GGML_CPU ggml-cpu HINTS $ENV{NORMJIT_GGML} ${PROJECT_BINARY_DIR}/ggml
+    PATH_SUFFIXES lib)
   add_subdirectory(tests)
   add_subdirectory(examples)
   add_subdirectory(benchmarks)

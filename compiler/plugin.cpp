@@ -10,17 +10,52 @@
 #include "runtime/core/artifact.h"
 #include "runtime/core/error.h"
 #include "runtime/core/fingerprint.h"
+#include "runtime/core/short_form.h"
+#include "runtime/core/steps.h"
 #include "runtime/core/text.h"
 
 namespace nj {
 namespace {
 
-// Schedule overrides are for the last pass, which does most of the work.
+// Whether all the passes are one job, and one launch on the device.
+bool is_joined(const Request& request) {
+  return request.op.parts.size() > 1 && !request.op.backward.any() &&
+         traits_of(request.target.family).joins_parts;
+}
+
+// The pass of the first job: the last pass's job has any earlier ones that it joins.
+size_t first_job(const Request& request, const std::vector<ops::Pass>& passes) {
+  return is_joined(request) ? passes.size() - 1 : 0;
+}
+
+// Schedule overrides are for the last pass, which does most of the work, or for all the parts.
 Job job_of(const Request& request, const std::vector<ops::Pass>& passes, size_t index) {
-  return {.program = passes[index].program,
+  const bool is_scheduled = index + 1 == passes.size() || !request.op.backward.any();
+  Job job{.program = passes[index].program,
           .arch = request.target.arch,
           .toolchain = request.toolchain,
-          .schedule = index + 1 == passes.size() ? request.schedule : Settings()};
+          .schedule = is_scheduled ? request.schedule : Settings()};
+  for (size_t earlier = 0; earlier < first_job(request, passes); ++earlier) {
+    job.earlier_parts.push_back(passes[earlier].program);
+  }
+  return job;
+}
+
+// Refuses, in the description's own words, what the family has no code for.
+void check_family_has(const Op& op, const FamilyTraits& family) {
+  const auto refuse_unless = [&](bool has_it, std::string_view what) {
+    if (!has_it) {
+      fail(NORMJIT_UNSUPPORTED, "normjit has no {} for {}", what, family.title);
+    }
+  };
+  refuse_unless(family.has_backward || !op.backward.any(), "backward kernels");
+  for (const Step& step : steps_of(op)) {
+    refuse_unless(family.has_indices || !std::holds_alternative<step::Rope>(step), "rope");
+    refuse_unless(family.has_indices || index_of(step) == nullptr, "stores with at");
+    if (const auto* quant = std::get_if<step::Quant>(&step); quant && quant->quant.format) {
+      refuse_unless(family.has_block_formats, normjit::detail::enum_name(*quant->quant.format));
+    }
+  }
 }
 
 Artifact make_artifact(const Request& request, const ops::Pass& pass, Compiled compiled) {
@@ -31,6 +66,9 @@ Artifact make_artifact(const Request& request, const ops::Pass& pass, Compiled c
                     .toolchain_version = std::move(compiled.toolchain_version),
                     .sections = std::move(compiled.sections)};
   artifact.request.toolchain = std::move(compiled.toolchain);
+  if (!request.op.parts.empty()) {
+    artifact.launch_rules.emplace(kPartRule, static_cast<int64_t>(pass.part));
+  }
   return artifact;
 }
 
@@ -55,12 +93,20 @@ auto run_job(const Request& request, const std::vector<ops::Pass>& passes, size_
 
 std::string compile(const Request& request, const std::vector<ops::Pass>& passes) {
   const auto compile_pass = [&](size_t index) {
-    return make_artifact(request, passes[index],
-                         run_job(request, passes, index, std::mem_fn(&Backend::compile)));
+    return run_job(request, passes, index, std::mem_fn(&Backend::compile));
   };
-  Artifact artifact = compile_pass(passes.size() - 1);
+  const Compiled last = compile_pass(passes.size() - 1);
+  Artifact artifact = make_artifact(request, passes.back(), last);
   for (size_t index = 0; index + 1 < passes.size(); ++index) {
-    artifact.sections[pass_section(index)] = serialize(compile_pass(index));
+    Compiled earlier;
+    if (is_joined(request)) {
+      artifact.launch_rules.emplace(kJoinsPassesRule, 1);
+      earlier.launch_rules = last.earlier_rules.at(index);
+    } else {
+      earlier = compile_pass(index);
+    }
+    artifact.sections[pass_section(index)] =
+        serialize(make_artifact(request, passes[index], std::move(earlier)));
   }
   return serialize(artifact);
 }
@@ -91,9 +137,7 @@ std::string run_to_stage(const Request& request, std::string_view stage) {
     return join(texts, "\n");
   }
   const Family family = request.target.family;
-  if (request.op.backward.any() && !traits_of(family).has_backward) {
-    fail(NORMJIT_UNSUPPORTED, "normjit has no backward kernels for {}", name_of(family));
-  }
+  check_family_has(request.op, traits_of(family));
   const Backend& backend = backend_for(family);
   to_json(request.schedule).check_keys("the schedule", backend.schedule_keys());
   const Job last = job_of(request, passes, passes.size() - 1);
@@ -106,7 +150,7 @@ std::string run_to_stage(const Request& request, std::string_view stage) {
   if (stage == "artifact") {
     return compile(request, passes);
   }
-  for (size_t index = 0; index < passes.size(); ++index) {
+  for (size_t index = first_job(request, passes); index < passes.size(); ++index) {
     const auto print = stage == "source" ? &Backend::source : &Backend::assembly;
     texts.push_back(run_job(request, passes, index, std::mem_fn(print)));
   }

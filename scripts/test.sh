@@ -4,6 +4,6 @@ source scripts/lib/common.sh
 need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
 need_python
 need_cuda
-need_onnxruntime_headers
+need_conda_packages
 build
 run_ctest "$BUILD_DIR" "$@"

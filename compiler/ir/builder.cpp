@@ -33,6 +33,31 @@ Value Builder::load(size_t operand, int part) {
   return intern(node);
 }
 
+Value Builder::lookup(size_t table, Pairing pairing, int part, int plane) {
+  Node node = operand_node(Kind::lookup, table, {});
+  node.shape = Shape::element;
+  node.part = part;
+  node.plane = plane;
+  node.pairing = pairing;
+  return intern(node);
+}
+
+Value Builder::column_number(int64_t period) {
+  return intern({.kind = Kind::column_number, .shape = Shape::column, .columns = period});
+}
+
+Value Builder::power_of_two(Value a, double threshold) {
+  return intern({.kind = Kind::power_of_two,
+                 .shape = program_[a].shape,
+                 .args = {a},
+                 .constant = threshold,
+                 .group = program_[a].group});
+}
+
+Value Builder::turn(Value a, Pairing pairing) {
+  return intern({.kind = Kind::turn, .shape = Shape::element, .args = {a}, .pairing = pairing});
+}
+
 Value Builder::add_fused(Value a, Value b) {
   const Node& node = program_[a];
   return node.kind == Kind::mul ? mul_add(node.args[0], node.args[1], b) : add(a, b);
@@ -44,6 +69,18 @@ Value Builder::keep_first(Value a, int64_t columns) {
   }
   return intern(
       {.kind = Kind::keep_first, .shape = Shape::element, .args = {a}, .columns = columns});
+}
+
+Value Builder::keep_first(Value a, int64_t columns, Value rest) {
+  if (columns == program_.width) {
+    return a;
+  }
+  return intern(
+      {.kind = Kind::keep_first, .shape = Shape::element, .args = {a, rest}, .columns = columns});
+}
+
+Value Builder::group_sum(Value a, int64_t group) {
+  return intern({.kind = Kind::sum, .shape = Shape::group, .args = {a}, .group = group});
 }
 
 Value Builder::group_max_abs(Value a, int64_t group) {
@@ -66,6 +103,17 @@ Value Builder::average(Value total, int64_t columns) {
 
 void Builder::store(size_t operand, Value value) {
   intern(operand_node(Kind::store, operand, {value}));
+}
+
+void Builder::store_field(size_t operand, Field field, Value value, bool bounded) {
+  intern({.kind = Kind::store,
+          .shape = program_[value].shape,
+          .args = {value},
+          .operand = operand,
+          .dtype = field.dtype,
+          .offset = field.offset,
+          .group = program_[value].group,
+          .bounded = bounded});
 }
 
 void Builder::store_complex(size_t operand, Value real, Value imaginary) {

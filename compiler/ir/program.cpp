@@ -10,30 +10,54 @@ namespace nj::ir {
 namespace {
 
 constexpr auto kKindNames = std::to_array<std::string_view>(
-    {"constant", "epsilon",     "load",     "add",        "sub",   "mul",
-     "div",      "quick_div",   "mul_add",  "max",        "abs",   "sqrt",
-     "exp",      "if_negative", "round",    "keep_first", "sum",   "max_abs",
-     "moments",  "mean_high",   "mean_low", "variance",   "store", "column_sum"});
+    {"constant",     "epsilon",    "load",     "lookup",    "column_number", "add",
+     "sub",          "mul",        "div",      "quick_div", "mul_add",       "max",
+     "min",          "abs",        "sqrt",     "exp",       "if_negative",   "round",
+     "power_of_two", "keep_first", "turn",     "sum",       "max_abs",       "moments",
+     "mean_high",    "mean_low",   "variance", "store",     "column_sum"});
 static_assert(kKindNames.size() == static_cast<size_t>(Kind::column_sum) + 1);
 
 constexpr auto kShapeNames =
     std::to_array<std::string_view>({"scalar", "row", "group", "column", "element"});
 
+std::string print_access(const Program& program, const Node& node) {
+  std::string name = program.operand_name(node.operand);
+  if (node.kind == Kind::lookup) {
+    return fmt::format("{}.{} by plane {}", name, node.part == 0 ? "cos" : "sin", node.plane);
+  }
+  if (program.operands[node.operand].block.columns > 0) {
+    return fmt::format("{} at byte {} of {}", name_of(node.dtype), node.offset, name);
+  }
+  if (node.kind == Kind::load && is_complex(node.dtype)) {
+    return name + (node.part == 0 ? ".re" : ".im");
+  }
+  return name;
+}
+
+std::string print_addressing(const Program& program, const OperandType& type) {
+  if (type.addressing == Addressing::indexed) {
+    return ", indexed by " + program.operand_name(type.index);
+  }
+  return type.has_extent()
+             ? fmt::format(", in {}", kAddressingNames.at(static_cast<size_t>(type.addressing)))
+             : "";
+}
+
 std::string print_operation(const Program& program, const Node& node) {
   std::vector<std::string> details;
-  if (node.kind == Kind::constant) {
+  if (node.kind == Kind::constant || node.kind == Kind::power_of_two) {
     details.push_back(fmt::format("{}", node.constant));
   } else if (node.kind == Kind::epsilon) {
     details.push_back(std::to_string(node.part));
-  } else if (node.kind == Kind::load && is_complex(node.dtype)) {
-    details.push_back(program.operand_name(node.operand) + (node.part == 0 ? ".re" : ".im"));
-  } else if (node.kind == Kind::load || is_effect(node)) {
-    details.push_back(program.operand_name(node.operand));
+  } else if (has_operand(node)) {
+    details.push_back(print_access(program, node));
   } else if (node.kind == Kind::round) {
     details.emplace_back(name_of(node.dtype));
-  } else if (node.kind == Kind::keep_first) {
+  } else if (node.kind == Kind::keep_first || node.kind == Kind::column_number) {
     details.push_back(std::to_string(node.columns));
-  } else if (node.kind == Kind::max_abs && node.group > 0) {
+  } else if (node.kind == Kind::turn) {
+    details.push_back(fmt::format("{} apart in {}", node.pairing.distance, node.pairing.width));
+  } else if ((node.kind == Kind::max_abs || node.kind == Kind::sum) && node.group > 0) {
     details.push_back(fmt::format("groups of {}", node.group));
   }
   for (const Value arg : node.args) {
@@ -71,6 +95,10 @@ std::vector<int64_t> Program::groups() const {
 
 int64_t Program::largest_group() const {
   return std::ranges::max_element(nodes, {}, &Node::group)->group;
+}
+
+bool Program::has_pairs() const {
+  return std::ranges::any_of(nodes, [](const Node& node) { return node.pairing.width > 0; });
 }
 
 int Program::eps_count() const {
@@ -113,7 +141,9 @@ std::vector<size_t> drop_unused(Program& program) {
       is_live[arg] = true;
     }
     if (has_operand(node)) {
+      const OperandType& type = program.operands[node.operand];
       is_used[node.operand] = true;
+      is_used[type.addressing == Addressing::indexed ? type.index : node.operand] = true;
     }
   }
 
@@ -126,6 +156,12 @@ std::vector<size_t> drop_unused(Program& program) {
       result.operands.push_back(program.operands[operand]);
     }
   }
+  const auto new_position = [&](size_t operand) {
+    return static_cast<size_t>(std::ranges::find(origins, operand) - origins.begin());
+  };
+  for (OperandType& type : result.operands) {
+    type.index = type.addressing == Addressing::indexed ? new_position(type.index) : 0;
+  }
   std::vector<Value> renumbered(program.size());
   for (Value value = 0; value < program.size(); ++value) {
     if (!is_live[value]) {
@@ -137,8 +173,7 @@ std::vector<size_t> drop_unused(Program& program) {
       arg = renumbered[arg];
     }
     if (has_operand(node)) {
-      node.operand =
-          static_cast<size_t>(std::ranges::find(origins, node.operand) - origins.begin());
+      node.operand = new_position(node.operand);
     }
   }
   program = std::move(result);
@@ -154,9 +189,9 @@ std::string print(const Program& program) {
                                  name_of(program.arithmetic));
   for (size_t operand = 0; operand < program.operands.size(); ++operand) {
     const OperandType& type = program.operands[operand];
-    text +=
-        fmt::format("  {}: {}[{}], per {}\n", program.operand_name(operand), name_of(type.dtype),
-                    type.width, kLayoutNames.at(static_cast<size_t>(type.layout)));
+    text += fmt::format(
+        "  {}: {}[{}], per {}{}\n", program.operand_name(operand), name_of(type.dtype), type.width,
+        kLayoutNames.at(static_cast<size_t>(type.layout)), print_addressing(program, type));
   }
   for (Value value = 0; value < program.size(); ++value) {
     const Node& node = program[value];

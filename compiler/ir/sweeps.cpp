@@ -2,17 +2,20 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <set>
 
 namespace nj::ir {
 namespace {
 
 // For each node, how many sweeps must end before it has a value.
-std::vector<size_t> levels_of(const Program& program) {
+std::vector<size_t> levels_of(const Program& program, const std::function<bool(Value)>& is_kept) {
   std::vector<size_t> levels(program.size());
   for (Value value = 0; value < program.size(); ++value) {
     for (const Value arg : program[value].args) {
-      levels[value] = std::max(levels[value], levels[arg]);
+      const bool waits = program[arg].shape == Shape::group && is_kept(arg) &&
+                         program[value].shape == Shape::element;
+      levels[value] = std::max(levels[value], levels[arg] + (waits ? 1 : 0));
     }
     if (is_row_reduction(program[value])) {
       ++levels[value];
@@ -21,10 +24,9 @@ std::vector<size_t> levels_of(const Program& program) {
   return levels;
 }
 
-// Fills in `body` and `restored` with what the sweep's reductions and effects need.
+// Fills in `body` and `restored` with what is `needed`, and what the reductions and effects need.
 void gather_body(const Program& program, const std::function<bool(Value)>& is_available,
-                 Sweep& sweep) {
-  std::vector<bool> needed(program.size());
+                 std::vector<bool> needed, Sweep& sweep) {
   const auto need_args = [&](Value value) {
     for (const Value arg : program[value].args) {
       needed[arg] = true;
@@ -48,7 +50,7 @@ void gather_body(const Program& program, const std::function<bool(Value)>& is_av
 }
 
 std::vector<Sweep> plan(const Program& program, const std::function<bool(Value)>& is_kept) {
-  const std::vector<size_t> levels = levels_of(program);
+  const std::vector<size_t> levels = levels_of(program, is_kept);
   std::vector<Sweep> sweeps(std::ranges::max(levels) + 1);
   for (Value value = 0; value < program.size(); ++value) {
     const Node& node = program[value];
@@ -62,8 +64,13 @@ std::vector<Sweep> plan(const Program& program, const std::function<bool(Value)>
   }
 
   std::vector<bool> available(program.size());
-  for (Sweep& sweep : sweeps) {
-    gather_body(program, [&](Value value) -> bool { return available[value]; }, sweep);
+  for (size_t level = 0; level < sweeps.size(); ++level) {
+    Sweep& sweep = sweeps[level];
+    std::vector<bool> due(program.size());
+    for (Value value = 0; value < program.size(); ++value) {
+      due[value] = program[value].shape == Shape::group && is_kept(value) && levels[value] == level;
+    }
+    gather_body(program, [&](Value value) -> bool { return available[value]; }, due, sweep);
     for (const Value value : sweep.body) {
       if (is_kept(value)) {
         available[value] = true;
@@ -76,11 +83,26 @@ std::vector<Sweep> plan(const Program& program, const std::function<bool(Value)>
 
 }  // namespace
 
-std::vector<Value> crossing_values(const Program& program) {
+std::vector<Value> group_results(const Program& program) {
+  std::set<Value> results;
+  for (const Node& node : program.nodes) {
+    for (const Value arg : node.args) {
+      if (program[arg].shape == Shape::group && (node.shape != Shape::group || is_effect(node))) {
+        results.insert(arg);
+      }
+    }
+  }
+  return {results.begin(), results.end()};
+}
+
+std::vector<Value> crossing_values(const Program& program, const std::vector<Value>& kept_groups) {
   std::vector<Value> crossing;
-  const auto can_be_kept = [&](Value value) { return program[value].shape == Shape::element; };
+  const auto can_be_kept = [&](Value value) {
+    return program[value].shape == Shape::element || std::ranges::count(kept_groups, value) > 0;
+  };
   for (const Sweep& sweep : plan(program, can_be_kept)) {
-    crossing.insert(crossing.end(), sweep.restored.begin(), sweep.restored.end());
+    std::ranges::copy_if(sweep.restored, std::back_inserter(crossing),
+                         [&](Value value) { return program[value].shape == Shape::element; });
   }
   std::ranges::sort(crossing);
   crossing.erase(std::unique(crossing.begin(), crossing.end()), crossing.end());

@@ -4,6 +4,7 @@
 
 #include "compiler/ops/activations.h"
 #include "compiler/ops/forward.h"
+#include "compiler/ops/rope.h"
 
 namespace nj::ops {
 namespace {
@@ -31,8 +32,8 @@ class Backward {
       }
       g = std::visit([&](const auto& kind) { return this->through(kind, position, g); }, step);
     }
-    if (is_wanted("x")) {
-      collect("x", g);
+    if (is_wanted(chain_.from)) {
+      collect(chain_.from, g);
     }
     for (const std::string& name : wanted_) {
       store_gradient(name);
@@ -75,6 +76,10 @@ class Backward {
 
   static Value through(const step::Round& /*round*/, size_t /*position*/, Value g) { return g; }
 
+  Value through(const step::Rope& rope, size_t /*position*/, Value g) {
+    return rotate_back(chain_, b_, rope, g);
+  }
+
   Value through(const step::Store& store, size_t /*position*/, Value g) {
     return b_.add_fused(g, incoming(store));
   }
@@ -100,7 +105,7 @@ class Backward {
   bool is_wanted(std::string_view name) const { return std::ranges::count(wanted_, name) > 0; }
 
   bool wants_any_before(size_t position) const {
-    return is_wanted("x") ||
+    return is_wanted(chain_.from) ||
            std::ranges::any_of(std::span(chain_.steps).first(position), [&](const Step& step) {
              const std::string* name = input_of(step);
              return name != nullptr && is_wanted(*name);

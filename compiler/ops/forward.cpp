@@ -1,19 +1,15 @@
 #include "compiler/ops/forward.h"
 
 #include "compiler/ops/activations.h"
+#include "compiler/ops/quantize.h"
+#include "compiler/ops/rope.h"
 
 namespace nj::ops {
-namespace {
 
 using ir::Value;
 
-// Keeps a row of zeros from giving a scale of zero.
-constexpr double kSmallestQuantRange = 1e-10;
-
-}  // namespace
-
 Value Forward::before(size_t position) {
-  return position == 0 ? load("x") : after(position - 1);
+  return position == 0 ? load(chain_.from) : after(position - 1);
 }
 
 Value Forward::after(size_t position) {
@@ -119,7 +115,7 @@ Value Forward::apply(const step::Mul& mul, size_t position) {
   return b_.mul(v, term(mul).value);
 }
 
-// ---- act and round ----
+// ---- act, round and rope ----
 
 Value Forward::apply(const step::Act& act, size_t position) {
   return activate(b_, act.act, before(position)).value;
@@ -136,6 +132,10 @@ Value Forward::apply(const step::Round& round, size_t position) {
   return is_bounded ? b_.round_bounded(v, round.dtype) : b_.round(v, round.dtype);
 }
 
+Value Forward::apply(const step::Rope& rope, size_t position) {
+  return rotate(chain_, b_, rope, before(position));
+}
+
 // ---- store and quant ----
 
 Value Forward::apply(const step::Store& store, size_t position) {
@@ -144,23 +144,6 @@ Value Forward::apply(const step::Store& store, size_t position) {
 
 Value Forward::apply(const step::Quant& /*quant*/, size_t position) {
   return before(position);
-}
-
-void Forward::store_quantized(const step::Quant& step, Value v) {
-  const Quant& quant = step.quant;
-  const size_t scale_operand = chain_.index_of(scale_name(step));
-  Value scale = 0;
-  if (quant.scale == QuantScale::fixed) {
-    scale = b_.load(scale_operand);
-  } else {
-    const Value largest =
-        quant.scale == QuantScale::group ? b_.group_max_abs(v, quant.group) : b_.max_abs(v);
-    const Value range = b_.max(largest, b_.constant(kSmallestQuantRange));
-    scale = b_.round(b_.div(range, b_.constant(format_of(quant.dtype).largest)),
-                     chain_.operands[scale_operand].dtype);
-    b_.store(scale_operand, scale);
-  }
-  b_.store(chain_.index_of(step.to), b_.div(v, scale));
 }
 
 void Forward::store_outputs() {
@@ -172,7 +155,7 @@ void Forward::store_outputs() {
     } else if (const auto* store = std::get_if<step::Store>(&step)) {
       b_.store(chain_.index_of(store->name), before(position));
     } else if (const auto* quant = std::get_if<step::Quant>(&step)) {
-      store_quantized(*quant, before(position));
+      store_quantized(chain_, b_, *quant, before(position));
     }
   }
 }

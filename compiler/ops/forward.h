@@ -37,6 +37,7 @@ class Forward {
   ir::Value apply(const step::Mul& mul, size_t position);
   ir::Value apply(const step::Act& act, size_t position);
   ir::Value apply(const step::Round& round, size_t position);
+  ir::Value apply(const step::Rope& rope, size_t position);
   ir::Value apply(const step::Store& store, size_t position);
   ir::Value apply(const step::Quant& quant, size_t position);
 
@@ -45,7 +46,6 @@ class Forward {
   bool reads_statistics(const step::Norm& norm) const;
   ir::Value second_moment(const step::Norm& norm, size_t position);
   void store_statistics(const step::Norm& norm, size_t position);
-  void store_quantized(const step::Quant& step, ir::Value v);
 
   const Chain& chain_;
   ir::Builder& b_;

@@ -31,10 +31,10 @@ std::vector<Names> share_out(const Chain& chain, const Names& wanted) {
 }
 
 Pass lower_pass(const Chain& chain, const Names& gradients) {
-  ir::Builder b(chain.hidden, chain.arithmetic, {chain.operands.begin(), chain.operands.end()});
+  ir::Builder b(chain.hidden, chain.arithmetic, chain.operand_types());
   if (!gradients.empty()) {
     build_backward(chain, gradients, b);
-  } else if (is_complex(chain.operand("x").dtype)) {
+  } else if (is_complex(chain.operand(chain.from).dtype)) {
     build_complex(chain, b);
   } else {
     Forward(chain, b).store_outputs();
@@ -51,10 +51,19 @@ Pass lower_pass(const Chain& chain, const Names& gradients) {
 }  // namespace
 
 std::vector<Pass> lower(const Op& op) {
-  const Chain chain(op);
+  const std::vector<Part> chains = chains_of(op);
   std::vector<Pass> passes;
-  for (const Names& gradients : share_out(chain, op.backward.names())) {
-    passes.push_back(lower_pass(chain, gradients));
+  for (size_t part = 0; part < chains.size(); ++part) {
+    Names wanted = op.backward.names();
+    std::erase_if(wanted, [&](const std::string& name) { return !reads(chains[part], name); });
+    if (wanted.empty() && op.backward.any()) {
+      continue;
+    }
+    const Chain chain(op, part);
+    for (const Names& gradients : share_out(chain, wanted)) {
+      passes.push_back(lower_pass(chain, gradients));
+      passes.back().part = part;
+    }
   }
   return passes;
 }

@@ -19,6 +19,8 @@ struct Job {
   std::string arch;
   std::string toolchain;  // One of toolchains_of(family), or empty to let the target choose.
   Settings schedule;      // The user's overrides; their names are among `schedule_keys()`.
+  // For a family that joins parts: the programs that run before `program`, in the same launch.
+  std::vector<ir::Program> earlier_parts = {};
 };
 
 struct Compiled {
@@ -26,6 +28,7 @@ struct Compiled {
   Settings launch_rules;
   std::string toolchain;
   std::string toolchain_version;
+  std::vector<Settings> earlier_rules = {};  // For each of the job's earlier parts.
 };
 
 // Stands for an operand of the program in an error's message, until the plug-in puts its name

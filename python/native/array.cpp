@@ -13,10 +13,9 @@ namespace nj::python {
 namespace {
 
 using dlpack::DataType;
-using dlpack::TypeCode;
 
 DataType data_type_of(const Format& format) {
-  return {static_cast<TypeCode>(format.dlpack_code), static_cast<uint8_t>(format.bits)};
+  return {format.dlpack_code, static_cast<uint8_t>(format.bits)};
 }
 
 struct ArrayType {
@@ -60,6 +59,11 @@ ArrayType type_of(PyObject* object) {
 }
 
 DType read_dtype(std::string_view name, DataType type) {
+  DataType fp4_pair = data_type_of(format_of(DType::f4e2m1));
+  fp4_pair.lanes = 2;
+  if (type == fp4_pair) {
+    return DType::u8;
+  }
   const auto* found = std::ranges::find(kFormats, type, data_type_of);
   if (found == kFormats.end()) {
     constexpr std::array kKinds = {"int", "uint", "float", "opaque", "bfloat", "complex", "bool"};
@@ -250,9 +254,25 @@ Array allocate_array(std::string_view name, const Array& like, DType dtype, cons
   return array;
 }
 
+Array allocate_output(std::string_view name, const Array& like, const Tensor& layout) {
+  if (layout.rank() != 2 || layout.strides[1] == 1) {
+    return allocate_array(name, like, layout.dtype, layout.shape);
+  }
+  Array array = allocate_array(name, like, layout.dtype, {layout.shape[1], layout.strides[1]});
+  array.tensor.shape = layout.shape;
+  array.tensor.strides = layout.strides;
+  array.is_transposed = true;
+  return array;
+}
+
 Object hand_over(const Array& allocated, const Array& like) {
-  return adopts_own_memory(like) ? call(framework_function("adopt"), like.object, allocated.object)
-                                 : allocated.object;
+  Object object = adopts_own_memory(like)
+                      ? call(framework_function("adopt"), like.object, allocated.object)
+                      : allocated.object;
+  if (!allocated.is_transposed) {
+    return object;
+  }
+  return call(framework_function("transposed"), object, to_python(allocated.tensor.shape[0]));
 }
 
 }  // namespace nj::python

@@ -32,7 +32,8 @@ struct Array {
   bool is_read_only = false;
   Framework framework = Framework::other;
   const dlpack::ExchangeApi* api = nullptr;
-  Object capsule;  // Keeps an exported tensor alive.
+  Object capsule;              // Keeps an exported tensor alive.
+  bool is_transposed = false;  // `object` has the columns of `tensor` as its rows, with padding.
 };
 
 // Rejects anything but an array in the memory of the CPU or a CUDA device, of a known dtype.
@@ -44,7 +45,10 @@ void require_same_location(const Array& array, const Array& first);
 // A dense, uninitialized array where `like` is. Once it is filled, pass it to hand_over().
 Array allocate_array(std::string_view name, const Array& like, DType dtype, const Dims& shape);
 
-// An array from allocate_array() as an object of the caller's kind.
+// The same, with the dtype, shape and strides of `layout`: dense, or a matrix of dense columns.
+Array allocate_output(std::string_view name, const Array& like, const Tensor& layout);
+
+// An array from either of those as an object of the caller's kind.
 Object hand_over(const Array& allocated, const Array& like);
 
 // A function of normjit._frameworks, which has what is easier said in Python.

@@ -16,17 +16,8 @@ struct Device {
   int32_t id;
 };
 
-enum class TypeCode : uint8_t {
-  integer = 0,
-  floating = 2,
-  bfloat = 4,
-  complex = 5,
-  float8_e4m3fn = 10,
-  float8_e5m2 = 12,
-};
-
 struct DataType {
-  TypeCode code;
+  uint8_t code;  // As in the table of formats.
   uint8_t bits;
   uint16_t lanes = 1;
 

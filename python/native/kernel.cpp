@@ -8,7 +8,6 @@
 #include "python/native/module.h"
 #include "python/native/operand_shapes.h"
 #include "runtime/core/error.h"
-#include "runtime/core/op_operands.h"
 #include "runtime/core/text.h"
 #include "runtime/operators/tensor_launch.h"
 
@@ -66,22 +65,31 @@ class Kernel {
     const Given given = match(keywords);
     std::vector<Array> arrays;
     arrays.reserve(specs().size());
-    arrays.push_back(view_first(given[0]));
-    const Array& first = arrays.front();
-    const Dims rows = first.tensor.shape.first(first.tensor.rank() - 1);
+    std::array<const Tensor*, kMaxOperands> inputs = {};
+    for (size_t index = 0; !specs()[index].is_output; ++index) {
+      arrays.push_back(index == 0 ? view_first(given[0])
+                                  : view_operand(specs()[index], given[index], arrays.front()));
+      inputs[index] = &arrays.back().tensor;
+    }
+    const OperandShapes shapes(specs(), inputs);
 
-    std::array<Binding, kMaxOperands> bindings;
+    std::vector<Binding> bindings;
+    bindings.reserve(specs().size());
+    std::array<normjit_extent, kMaxOperands> extents;
     for (size_t index = 0; index < specs().size(); ++index) {
       const OperandSpec& spec = specs()[index];
-      const std::string_view name = spec.name;
-      if (index > 0) {
-        arrays.push_back(obtain(spec, given[index], arrays, rows));
+      if (spec.is_output) {
+        arrays.push_back(given[index] != nullptr
+                             ? view_operand(spec, given[index], arrays.front())
+                             : allocate_output(spec.name, arrays.front(), shapes.output(spec)));
       }
-      const Tensor& tensor = arrays.back().tensor;
-      bindings[index] = {
-          .name = name, .tensor = &tensor, .leading = count_leading_axes(spec, tensor.shape, rows)};
+      bindings.push_back(shapes.bind(spec, arrays[index].tensor, extents[index]));
+      // The gaps between the columns of a new array are its own, and get zeros.
+      if (spec.is_arranged() && given[index] == nullptr) {
+        extents[index].count = extents[index].stride;
+      }
     }
-    launch(first, TensorLaunch(*kernel_, rows, std::span(bindings).first(arrays.size())));
+    launch(arrays.front(), TensorLaunch(*kernel_, shapes.rows(), bindings));
     return collect_outputs(arrays, given);
   }
 
@@ -90,34 +98,6 @@ class Kernel {
   using Given = std::array<PyObject*, kMaxOperands>;
 
   const std::vector<OperandSpec>& specs() const { return kernel_->code.operands; }
-
-  // The input whose gradient `spec` is, or null. `arrays` holds the inputs.
-  const Array* differentiated(const OperandSpec& spec, const std::vector<Array>& arrays) const {
-    if (!spec.is_output || !spec.name.starts_with('d')) {
-      return nullptr;
-    }
-    const OperandSpec* input = find_operand(specs(), std::string_view(spec.name).substr(1));
-    const bool is_match = input != nullptr && !input->is_output && input->layout == spec.layout;
-    return is_match ? &arrays[input - specs().data()] : nullptr;
-  }
-
-  // Views what the caller gave for an operand after the first, or allocates it.
-  Array obtain(const OperandSpec& spec, PyObject* object, const std::vector<Array>& arrays,
-               const Dims& rows) const {
-    const Array* input = spec.layout == Layout::element ? nullptr : differentiated(spec, arrays);
-    if (object == nullptr) {
-      const Dims shape = input != nullptr ? gradient_shape(spec, input->tensor.shape, rows)
-                                          : usual_shape(spec, rows);
-      return allocate_array(spec.name, arrays.front(), spec.dtype, shape);
-    }
-    Array array = view_operand(spec, object, arrays.front());
-    // Its shape says which rows are summed, so any other would give another gradient.
-    if (input != nullptr && follows_one_axis(spec) && array.tensor.shape != input->tensor.shape) {
-      reject("{} has shape {}, but must have that of {}, {}", array.name, array.tensor.shape.text(),
-             input->name, input->tensor.shape.text());
-    }
-    return array;
-  }
 
   std::string list_operands() const {
     std::vector<std::string_view> names;
@@ -160,13 +140,6 @@ class Kernel {
     return given;
   }
 
-  static void check_dtype(const OperandSpec& spec, const Array& array) {
-    if (array.tensor.dtype != spec.dtype) {
-      reject("{} has dtype {}, but this kernel takes {}", array.name, name_of(array.tensor.dtype),
-             name_of(spec.dtype));
-    }
-  }
-
   // The first operand, x or dy, sets the leading axes, the device and the kind of the outputs.
   Array view_first(PyObject* object) const {
     const OperandSpec& spec = specs().front();
@@ -176,18 +149,12 @@ class Kernel {
       reject("{} is on {}, but this kernel is for {}", array.name, array.location.name(),
              target.name());
     }
-    check_dtype(spec, array);
-    if (array.tensor.rank() == 0 || array.tensor.shape.back() != spec.width) {
-      reject("{} has shape {}, but its last axis must be this kernel's hidden, {}", array.name,
-             array.tensor.shape.text(), spec.width);
-    }
     return array;
   }
 
   static Array view_operand(const OperandSpec& spec, PyObject* object, const Array& first) {
     Array array = view_array(spec.name, object);
     require_same_location(array, first);
-    check_dtype(spec, array);
     if (spec.is_output && array.is_read_only) {
       reject("{} is read-only, but it is an output", array.name);
     }

@@ -28,7 +28,8 @@ Dims read_sizes(std::string_view name, PyObject* tuple) {
   return read_shape(name, sizes.data(), sizes.size());
 }
 
-// Returns JSON with the canonical description, the same as steps, and the operands.
+// Returns JSON with the canonical description, the same as steps (none with parts), and the
+// operands.
 Object describe_op(const Arguments& arguments) {
   const char* text = nullptr;
   arguments.parse("s:describe_op", {"op"}, text);
@@ -43,7 +44,7 @@ Object describe_op(const Arguments& arguments) {
   }
   Op forward = op;
   forward.backward = {};
-  const Json steps = to_json(in_steps(forward)).at("steps");
+  const Json steps = op.parts.empty() ? to_json(in_steps(forward)).at("steps") : Json::Array();
   return to_python(
       Json(Json::Object{{"op", to_json(op)}, {"steps", steps}, {"operands", operands}}).dump());
 }
@@ -52,63 +53,47 @@ Object describe_op(const Arguments& arguments) {
 class PlannedCall {
  public:
   // `given` maps names to tuples of a dtype's name and a shape.
-  PlannedCall(const Op& op, PyObject* given) : specs_(operands_of(op)), given_(given) {
-    const OperandSpec& first = specs_.front();
-    const Dims shape = given_shape(first);
-    if (shape.empty() || shape.back() != first.width) {
-      reject("{} has shape {}, but its last axis must be this kernel's hidden, {}", first.name,
-             shape.text(), first.width);
+  PlannedCall(const Op& op, PyObject* given) : specs_(operands_of(op)), tensors_(specs_.size()) {
+    for (size_t index = 0; index < specs_.size(); ++index) {
+      const OperandSpec& spec = specs_[index];
+      if (!spec.is_output || PyDict_GetItemString(given, spec.name.c_str()) != nullptr) {
+        const Object pair = Object::take(PyMapping_GetItemString(given, spec.name.c_str()));
+        const DType dtype = parse_dtype(read_text(item(pair, 0)), "the dtype of " + spec.name);
+        tensors_[index] = dense_tensor(nullptr, dtype, read_sizes(spec.name, item(pair, 1)));
+        given_.at(index) = &tensors_[index];
+      }
     }
-    rows_ = shape.first(shape.size() - 1);
   }
 
+  // Scales in columns are left to the launch: it is their strides that matter.
   void check() const {
-    for (const OperandSpec& spec : specs_) {
-      if (is_given(spec)) {
-        count_leading_axes(spec, given_shape(spec), rows_);
+    const OperandShapes shapes(specs_, given_);
+    normjit_extent extent;
+    for (size_t index = 0; index < specs_.size(); ++index) {
+      if (given_.at(index) != nullptr && !specs_[index].is_arranged()) {
+        shapes.bind(specs_[index], tensors_[index], extent);
       }
     }
   }
 
   Json allocated_outputs() const {
+    const OperandShapes shapes(specs_, given_);
     Json::Object outputs;
-    for (const OperandSpec& spec : specs_) {
-      if (!is_given(spec)) {
-        const Tensor tensor = dense_tensor(nullptr, spec.dtype, allocated_shape(spec));
-        outputs.emplace_back(spec.name, Json::Array{library_name(tensor.dtype),
-                                                    to_array(tensor.shape),
-                                                    to_array(tensor.strides)});
+    for (size_t index = 0; index < specs_.size(); ++index) {
+      if (given_.at(index) == nullptr) {
+        const Tensor tensor = shapes.output(specs_[index]);
+        outputs.emplace_back(specs_[index].name,
+                             Json::Array{library_name(tensor.dtype), to_array(tensor.shape),
+                                         to_array(tensor.strides)});
       }
     }
     return outputs;
   }
 
  private:
-  bool is_given(const OperandSpec& spec) const {
-    return PyDict_GetItemString(given_, spec.name.c_str()) != nullptr;
-  }
-
-  Dims given_shape(const OperandSpec& spec) const {
-    const Object pair = Object::take(PyMapping_GetItemString(given_, spec.name.c_str()));
-    const DType dtype = parse_dtype(read_text(item(pair, 0)), "the dtype of " + spec.name);
-    if (dtype != spec.dtype) {
-      reject("{} has dtype {}, but this kernel takes {}", spec.name, name_of(dtype),
-             name_of(spec.dtype));
-    }
-    return read_sizes(spec.name, item(pair, 1));
-  }
-
-  Dims allocated_shape(const OperandSpec& spec) const {
-    const OperandSpec* input =
-        spec.name.starts_with('d') ? find_operand(specs_, spec.name.substr(1)) : nullptr;
-    const bool is_gradient = input != nullptr && !input->is_output && input->layout == spec.layout;
-    return is_gradient ? gradient_shape(spec, given_shape(*input), rows_)
-                       : usual_shape(spec, rows_);
-  }
-
   std::vector<OperandSpec> specs_;
-  PyObject* given_;
-  Dims rows_;
+  std::vector<Tensor> tensors_;
+  std::array<const Tensor*, kMaxOperands> given_ = {};
 };
 
 // Returns JSON with the dtype, shape and strides of each output that a call would allocate. With

@@ -1,25 +1,45 @@
-// The shapes that a Kernel's operands have, given the leading axes of its first.
+// The dtypes and shapes that a Kernel's operands have, given those of its inputs.
 #pragma once
 
-#include "runtime/core/operand.h"
-#include "runtime/operators/tensor.h"
+#include <span>
+
+#include "runtime/operators/tensor_launch.h"
 
 namespace nj::python {
 
-// Whether an operand has a row for each outer index, or for each inner one.
-inline bool follows_one_axis(const OperandSpec& spec) {
-  return spec.layout == Layout::outer || spec.layout == Layout::inner;
-}
+class OperandShapes {
+ public:
+  // `given` follows the order of `specs`, and has every input. Both must outlive this object.
+  OperandShapes(std::span<const OperandSpec> specs, std::span<const Tensor* const> given);
 
-// The shape that an operand has, unless it broadcasts.
-Dims usual_shape(const OperandSpec& spec, const Dims& rows);
+  // The leading axes of the launch.
+  const Dims& rows() const { return rows_; }
 
-// Checks an operand's shape, and returns how many of its axes are leading ones. Shared and per-row
-// inputs may broadcast, and a per-row operand may have a last axis of one.
-size_t count_leading_axes(const OperandSpec& spec, const Dims& shape, const Dims& rows);
+  // The dtype, shape and strides of an output that the caller left out. It is dense, unless its
+  // scales lie in columns. Rejects a cache, whose size only the caller knows.
+  Tensor output(const OperandSpec& spec) const;
 
-// The shape of a gradient. That of an outer or inner input is the input's. That of a per-row input
-// has all the leading axes, even if the input broadcasts, and a last axis of one if the input has.
-Dims gradient_shape(const OperandSpec& gradient, const Dims& input_shape, const Dims& rows);
+  // Checks a tensor's dtype and shape. The result points at it, and at `room` if it has an extent.
+  Binding bind(const OperandSpec& spec, const Tensor& tensor, normjit_extent& room) const;
+
+ private:
+  const Tensor* input_called(std::string_view name) const;
+  const Tensor* differentiated(const OperandSpec& spec) const;
+  void find_rows_of_parts();
+  Dims usual_shape(const OperandSpec& spec) const;
+  [[noreturn]] void reject_shape(const OperandSpec& spec, const Dims& shape) const;
+
+  bool suits(const OperandSpec& spec, const Dims& leading) const;
+  void bind_strided(const OperandSpec& spec, Binding& binding) const;
+  void bind_in_part(const OperandSpec& spec, Binding& binding) const;
+  void bind_index(const OperandSpec& spec, Binding& binding, normjit_extent& extent) const;
+  void bind_cache(const OperandSpec& spec, Binding& binding, normjit_extent& extent) const;
+  void bind_arranged(const OperandSpec& spec, Binding& binding, normjit_extent& extent) const;
+
+  std::span<const OperandSpec> specs_;
+  std::span<const Tensor* const> given_;
+  Dims rows_;
+  bool has_flat_parts_ = false;  // A part's inner rows lie end to end in the last axis.
+};
 
 }  // namespace nj::python

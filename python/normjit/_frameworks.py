@@ -98,6 +98,11 @@ def adopt(like: Any, array: Any) -> Any:
     return namespace.from_dlpack(array) if hasattr(namespace, "from_dlpack") else array
 
 
+def transposed(columns: Any, rows: int) -> Any:
+    """Returns the first rows of the matrix that has these columns, as a view."""
+    return columns.T[:rows, :]
+
+
 def explain_refusal(array: Any, error: BaseException) -> str:
     """Ends a sentence that starts with the name of an array that could not be exported."""
     if getattr(array, "is_meta", False):

@@ -14,8 +14,9 @@
 namespace nj {
 namespace {
 
-static_assert(kFormats.size() == NORMJIT_I8 + 1);
+static_assert(static_cast<int>(DType::i64) == NORMJIT_I64);
 static_assert(static_cast<int>(Layout::inner) == NORMJIT_PER_INNER);
+static_assert(NORMJIT_PER_INNER + static_cast<int>(Addressing::packed) == NORMJIT_SCALE_PACKED);
 
 struct KernelOptions {
   Target target;
@@ -41,6 +42,12 @@ KernelOptions parse_kernel_options(const Json& json) {
   return options;
 }
 
+normjit_layout public_layout(const OperandSpec& spec) {
+  return static_cast<normjit_layout>(spec.has_extent()
+                                         ? NORMJIT_PER_INNER + static_cast<int>(spec.addressing)
+                                         : static_cast<int>(spec.layout));
+}
+
 std::vector<normjit_operand_info> list_operands(const std::vector<OperandSpec>& specs) {
   std::vector<normjit_operand_info> infos;
   infos.reserve(specs.size());
@@ -48,7 +55,7 @@ std::vector<normjit_operand_info> list_operands(const std::vector<OperandSpec>& 
     infos.push_back({.name = spec.name.c_str(),
                      .operand = static_cast<normjit_operand>(spec.slot),
                      .dtype = static_cast<normjit_dtype>(spec.dtype),
-                     .layout = static_cast<normjit_layout>(spec.layout),
+                     .layout = public_layout(spec),
                      .is_output = spec.is_output ? 1 : 0,
                      .width = spec.width});
   }
@@ -56,8 +63,10 @@ std::vector<normjit_operand_info> list_operands(const std::vector<OperandSpec>& 
 }
 
 normjit_kernel* create_kernel(Context& context, const Op& op, const KernelOptions& options) {
-  const LoadedKernel code =
-      context.load(context.make_request(op, options.target, options.schedule));
+  LoadedKernel code = context.load(context.make_request(op, options.target, options.schedule));
+  if (!op.parts.empty()) {
+    code.operands = operands_of(op);  // The code knows no part's count of inner rows.
+  }
   code.executable->prepare();
   Json description = Json::Object{{"op", to_json(op)},
                                   {"target", code.target.name()},
@@ -73,6 +82,7 @@ normjit_kernel* create_kernel(Context& context, const Op& op, const KernelOption
                                                       .operands = {},
                                                       .description = description.dump()});
   std::ranges::copy(epsilons_of(steps_of(op)), kernel->parameters.eps.begin());
+  std::ranges::transform(op.parts, kernel->parameters.inner.begin(), &Part::inner);
   // These point at the kernel's own names.
   kernel->operands = list_operands(kernel->code.operands);
   return kernel.release();

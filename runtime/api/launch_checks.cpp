@@ -4,6 +4,7 @@
 
 #include "runtime/api/memory_check.h"
 #include "runtime/core/error.h"
+#include "runtime/devices/extents.h"
 
 namespace nj {
 namespace {
@@ -23,19 +24,14 @@ int64_t count_rows(const normjit_launch_args& args) {
   return rows;
 }
 
-// `axis` has its stride in elements. An operand of the layout `shared` has one row for all of it.
-void add_axis(View& view, const OperandSpec& spec, View::Axis axis, Layout shared) {
-  if (spec.layout == shared && axis.count > 1 && axis.stride != 0) {
-    reject("{} has a row for each {} index, so its other stride must be 0, not {}", spec.name,
-           kLayoutNames.at(static_cast<size_t>(shared)), axis.stride);
-  }
-  const bool is_summed = spec.is_output && (spec.layout == shared || spec.layout == Layout::column);
-  if (axis.count == 1 || is_summed) {
+// `axis` has its stride in units of `size` bytes.
+void add_axis(View& view, const OperandSpec& spec, View::Axis axis, int64_t size) {
+  if (axis.count == 1) {
     return;
   }
   int64_t bytes = 0;
   int64_t span = 0;
-  if (axis.count > 0 && (__builtin_mul_overflow(axis.stride, size_of(spec.dtype), &bytes) ||
+  if (axis.count > 0 && (__builtin_mul_overflow(axis.stride, size, &bytes) ||
                          __builtin_mul_overflow(bytes, axis.count - 1, &span) || span > kMaxBytes ||
                          span < -kMaxBytes)) {
     reject("{} has a stride of {} over {} rows, which no memory can hold", spec.name, axis.stride,
@@ -45,18 +41,98 @@ void add_axis(View& view, const OperandSpec& spec, View::Axis axis, Layout share
   view.add_axis(axis);
 }
 
+// An operand of the layout `shared` has one row for all of the axis.
+void add_row_axis(View& view, const OperandSpec& spec, View::Axis axis, Layout shared) {
+  if (spec.layout == shared && axis.count > 1 && axis.stride != 0) {
+    reject("{} has a row for each {} index, so its other stride must be 0, not {}", spec.name,
+           kLayoutNames.at(static_cast<size_t>(shared)), axis.stride);
+  }
+  const bool is_summed = spec.is_output && (spec.layout == shared || spec.layout == Layout::column);
+  // Along such an axis, it is the index that tells a cache's rows apart.
+  const bool is_indexed = spec.addressing == Addressing::indexed && axis.stride == 0;
+  if (!is_summed && !is_indexed) {
+    add_axis(view, spec, axis, size_of(spec.dtype));
+  }
+}
+
+void add_extent(View& view, const OperandSpec& spec, const normjit_launch_args& args) {
+  const normjit_extent* extent = find_extent(args, spec.slot);
+  if (extent == nullptr) {
+    reject("{} needs a normjit_extent, which says where its {} lie", spec.name,
+           spec.addressing == Addressing::planes ? "planes" : "rows");
+  }
+  const int64_t count = extent->count;
+  if (count < 0 || (spec.addressing == Addressing::planes && count != spec.width)) {
+    reject("the extent of {} cannot have the count {}", spec.name, count);
+  }
+  const int64_t page = extent->page_size;
+  if (page != 0 && !spec.is_output) {
+    reject("the extent of {} has a page_size, but only an output has pages", spec.name);
+  }
+  if (page < 0 || (page > 0 && count % page != 0)) {
+    reject("the page_size of {} is {}, which does not divide its count, {}", spec.name, page,
+           count);
+  }
+  const int64_t size = size_of(spec.dtype);
+  add_axis(view, spec, {.count = page > 0 ? page : count, .stride = extent->stride, .number = 2},
+           size);
+  if (page > 0) {
+    add_axis(view, spec, {.count = count / page, .stride = extent->page_stride, .number = 3}, size);
+  }
+}
+
+void describe_arranged(View& view, const OperandSpec& spec, const normjit_launch_args& args) {
+  const normjit_buffer& buffer = args.operands[index_of(spec.slot)];
+  if (buffer.outer_stride != 0 || buffer.inner_stride != 0) {
+    reject("{} has a layout of its own, so both its strides must be 0", spec.name);
+  }
+  const normjit_extent extent = extent_of(spec, args);
+  if (extent.count < args.outer * args.inner || extent.count > kMaxBytes || extent.page_size != 0) {
+    reject("the extent of {} must have no pages, and a count of at least the {} rows", spec.name,
+           args.outer * args.inner);
+  }
+  const int64_t stride = spec.addressing == Addressing::tiles ? extent.count : extent.stride;
+  view.start(buffer.data, extent.count * spec.run_bytes());
+  add_axis(view, spec, {.count = spec.runs(), .stride = stride, .number = 1}, spec.run_bytes());
+}
+
+// The count of inner rows that an operand has.
+int64_t inner_rows_of(const OperandSpec& spec, const normjit_launch_args& args) {
+  if (spec.inner == 0) {
+    return args.inner;
+  }
+  if (args.inner != 1 || args.outer > kMaxBytes / spec.inner) {
+    reject("a launch of parts has tokens as outer, and 1 as inner, not {} and {}", args.outer,
+           args.inner);
+  }
+  if (spec.ignores_inner() && args.operands[index_of(spec.slot)].inner_stride != 0) {
+    reject("{} is the same for all of a part's inner rows, so its inner stride must be 0",
+           spec.name);
+  }
+  return spec.inner;
+}
+
 void describe(View& view, const OperandSpec& spec, const normjit_launch_args& args) {
   const normjit_buffer& buffer = args.operands[index_of(spec.slot)];
+  const int64_t inner = inner_rows_of(spec, args);
   // Frameworks give empty tensors a null pointer, and any strides.
-  if ((args.outer == 0 || args.inner == 0) && !spec.is_column_sum()) {
+  if ((args.outer == 0 || inner == 0) && !spec.is_column_sum()) {
     view.start(buffer.data, 0);
     return;
   }
-  view.start(buffer.data, spec.row_bytes());
-  add_axis(view, spec, {.count = args.inner, .stride = buffer.inner_stride, .number = 1},
-           Layout::outer);
-  add_axis(view, spec, {.count = args.outer, .stride = buffer.outer_stride, .number = 0},
-           Layout::inner);
+  if (spec.is_arranged()) {
+    describe_arranged(view, spec, args);
+    return;
+  }
+  view.start(buffer.data,
+             spec.addressing == Addressing::planes ? size_of(spec.dtype) : spec.row_bytes());
+  add_row_axis(view, spec, {.count = inner, .stride = buffer.inner_stride, .number = 1},
+               Layout::outer);
+  add_row_axis(view, spec, {.count = args.outer, .stride = buffer.outer_stride, .number = 0},
+               Layout::inner);
+  if (spec.has_extent()) {
+    add_extent(view, spec, args);
+  }
 }
 
 }  // namespace
@@ -69,6 +145,7 @@ LaunchChecker::LaunchChecker(std::vector<OperandSpec> operands) : operands_(std:
   }
 }
 
+// Programs that were written before the later slots had a use may leave anything in them.
 void LaunchChecker::check_no_extra_operands(const normjit_launch_args& args) const {
   for (const size_t slot : unused_slots_) {
     if (args.operands[slot].data != nullptr) {
@@ -77,9 +154,29 @@ void LaunchChecker::check_no_extra_operands(const normjit_launch_args& args) con
   }
 }
 
+void LaunchChecker::check_extents_are_wanted(const normjit_launch_args& args) const {
+  if (args.extents == nullptr || args.extent_count > kMaxOperands) {
+    reject("extent_count is {}, but extents {}", args.extent_count,
+           args.extents == nullptr ? "is null" : "can have only one for each operand");
+  }
+  for (const normjit_extent& extent : std::span(args.extents, args.extent_count)) {
+    const auto takes_it = [&](const OperandSpec& spec) {
+      return find_extent(args, spec.slot) == &extent && spec.has_extent() &&
+             spec.addressing != Addressing::tiles;
+    };
+    if (std::ranges::none_of(operands_, takes_it)) {
+      reject("extents[{}] is for slot {}, whose operand takes none, or has one already",
+             &extent - args.extents, static_cast<int>(extent.operand));
+    }
+  }
+}
+
 bool LaunchChecker::check(const normjit_launch_args& args, const Executable& executable) const {
   const int64_t rows = count_rows(args);
   check_no_extra_operands(args);
+  if (args.extent_count > 0) {
+    check_extents_are_wanted(args);
+  }
   MemoryCheck memory;
   for (const OperandSpec& spec : operands_) {
     memory.add(spec.name, spec, [&](View& view) { describe(view, spec, args); });

@@ -17,6 +17,7 @@ class LaunchChecker {
 
  private:
   void check_no_extra_operands(const normjit_launch_args& args) const;
+  void check_extents_are_wanted(const normjit_launch_args& args) const;
 
   std::vector<OperandSpec> operands_;
   std::vector<size_t> unused_slots_;

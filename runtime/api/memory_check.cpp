@@ -12,7 +12,17 @@ std::string_view verb_for(Overlap overlap) {
 }
 
 bool may_be_in_place(const OperandType& a, const OperandType& b) {
-  return a.is_output != b.is_output && a.layout == Layout::element && b.layout == Layout::element;
+  return a.is_output != b.is_output && a.is_matrix() && b.is_matrix();
+}
+
+void check_block_alignment(std::string_view name, const View& view, int64_t alignment) {
+  int64_t offsets = view.address();
+  for (const View::Axis& axis : view.axes()) {
+    offsets |= axis.stride;
+  }
+  if (offsets % alignment != 0) {
+    reject("the rows of {} are not aligned to the {} bytes that its blocks need", name, alignment);
+  }
 }
 
 void check_output(std::string_view name, const View& view) {
@@ -38,6 +48,9 @@ void MemoryCheck::check_alone(const Entry& entry) {
       (entry.view.address() & (alignment - 1)) != 0) {
     reject("{} is not aligned to the {} bytes of its type, {}", entry.called(), alignment,
            name_of(dtype));
+  }
+  if (entry.type->block.has_scales()) {
+    check_block_alignment(entry.called(), entry.view, entry.type->alignment());
   }
   if (entry.type->is_output && !entry.view.is_nested()) {
     check_output(entry.called(), entry.view);

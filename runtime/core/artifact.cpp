@@ -24,6 +24,12 @@ Json write_operand(const OperandSpec& spec) {
   if (!fixed_slot(spec.name)) {
     json.set("slot", index_of(spec.slot));
   }
+  if (spec.has_extent()) {
+    json.set("addressing", kAddressingNames.at(static_cast<size_t>(spec.addressing)));
+  }
+  if (spec.block.columns > 0) {
+    json.set("block", Json::Object{{"columns", spec.block.columns}, {"bytes", spec.block.bytes}});
+  }
   return json;
 }
 
@@ -32,11 +38,19 @@ OperandSpec read_operand(const Json& json) {
       {.dtype = parse_dtype(json.at("dtype").as_string("dtype"), "dtype"),
        .layout = static_cast<Layout>(json.at("layout").as_choice("layout", kLayoutNames)),
        .is_output = json.at("output").as_bool("output"),
-       .width = json.at("width").as_integer("width", 1, kMaxHidden)},
+       .width = json.at("width").as_integer("width", 1, 2 * kMaxHidden)},
       json.at("name").as_string("name")};
   const std::optional<Operand> slot = fixed_slot(spec.name);
   spec.slot =
       slot ? *slot : static_cast<Operand>(json.at("slot").as_integer("slot", 0, kMaxOperands - 1));
+  if (const Json* addressing = json.find("addressing")) {
+    spec.addressing =
+        static_cast<Addressing>(addressing->as_choice("addressing", kAddressingNames));
+  }
+  if (const Json* block = json.find("block")) {
+    spec.block = {.columns = block->at("columns").as_integer("columns", 1, kMaxHidden),
+                  .bytes = block->at("bytes").as_integer("bytes", 1, kMaxHidden)};
+  }
   return spec;
 }
 
@@ -83,6 +97,15 @@ int64_t Artifact::rule(std::string_view name) const {
 
 std::string pass_section(size_t index) {
   return fmt::format("pass{}", index);
+}
+
+std::vector<Artifact> passes_of(const Artifact& artifact) {
+  std::vector<Artifact> passes;
+  while (artifact.sections.contains(pass_section(passes.size()))) {
+    passes.push_back(parse_artifact(section(artifact.sections, pass_section(passes.size()))));
+  }
+  passes.push_back(artifact);
+  return passes;
 }
 
 Json manifest_of(const Artifact& artifact) {

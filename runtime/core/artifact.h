@@ -26,9 +26,17 @@ struct Artifact {
   int64_t rule(std::string_view name) const;
 };
 
-// A kernel whose gradients are sums over different sets of rows makes a pass for each set. The
-// artifact is the last pass, and holds each earlier one, serialized, in a section of this name.
+// A kernel makes a pass for each part, and for each set of rows that its gradients are sums over.
+// The artifact is the last pass, and holds each earlier one, serialized, in a section of this name.
 std::string pass_section(size_t index);
+
+// The launch rule that says which of an op's parts a pass is for.
+inline constexpr std::string_view kPartRule = "part";
+// The one that says that the last pass's binary has the code of all, to be launched at once.
+inline constexpr std::string_view kJoinsPassesRule = "joins_passes";
+
+// All the passes, in order.
+std::vector<Artifact> passes_of(const Artifact& artifact);
 
 Json manifest_of(const Artifact& artifact);
 

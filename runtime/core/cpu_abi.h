@@ -20,6 +20,15 @@ struct KernelArguments {
     int64_t inner_stride;
   };
 
+  // A further axis of an operand, as in normjit_extent. Without pages, each index is a page.
+  struct Extent {
+    int64_t count;
+    int64_t stride;  // In bytes, as page_stride is.
+    int64_t page_size;
+    uint64_t page_reciprocal;  // (2^64 - 1) / page_size, which spares a division.
+    int64_t page_stride;
+  };
+
   int64_t inner;
   double eps;
   // Non-zero if all per-element outputs should bypass the caches; their rows are then aligned to
@@ -33,6 +42,9 @@ struct KernelArguments {
   std::array<uint8_t, kFirstOperands + kMoreOperands> stream_alignments;
   std::array<Buffer, kMoreOperands> more_operands;
   std::array<double, kMoreEps> more_eps;  // For the norms after the first.
+  // Both are set only if an operand needs them.
+  const void* row_of_nans;  // What is read in place of a row that a table lacks.
+  std::array<Extent, kFirstOperands + kMoreOperands> extents;
 
   Buffer& operand(size_t index) {
     return index < kFirstOperands ? operands[index] : more_operands[index - kFirstOperands];
@@ -43,6 +55,12 @@ static_assert(offsetof(KernelArguments::Buffer, data) == 0);
 static_assert(offsetof(KernelArguments::Buffer, outer_stride) == 8);
 static_assert(offsetof(KernelArguments::Buffer, inner_stride) == 16);
 static_assert(sizeof(KernelArguments::Buffer) == 24);
+static_assert(offsetof(KernelArguments::Extent, count) == 0);
+static_assert(offsetof(KernelArguments::Extent, stride) == 8);
+static_assert(offsetof(KernelArguments::Extent, page_size) == 16);
+static_assert(offsetof(KernelArguments::Extent, page_reciprocal) == 24);
+static_assert(offsetof(KernelArguments::Extent, page_stride) == 32);
+static_assert(sizeof(KernelArguments::Extent) == 40);
 static_assert(offsetof(KernelArguments, inner) == 0);
 static_assert(offsetof(KernelArguments, eps) == 8);
 static_assert(offsetof(KernelArguments, stream_stores) == 16);
@@ -51,6 +69,8 @@ static_assert(offsetof(KernelArguments, is_large) == 432);
 static_assert(offsetof(KernelArguments, stream_alignments) == 440);
 static_assert(offsetof(KernelArguments, more_operands) == 464);
 static_assert(offsetof(KernelArguments, more_eps) == 632);
+static_assert(offsetof(KernelArguments, row_of_nans) == 656);
+static_assert(offsetof(KernelArguments, extents) == 664);
 
 constexpr size_t offset_of_operand(size_t index) {
   constexpr size_t kFirst = KernelArguments::kFirstOperands;
@@ -62,6 +82,10 @@ constexpr size_t offset_of_operand(size_t index) {
 constexpr size_t offset_of_eps(size_t index) {
   return index == 0 ? offsetof(KernelArguments, eps)
                     : offsetof(KernelArguments, more_eps) + ((index - 1) * sizeof(double));
+}
+
+constexpr size_t offset_of_extent(size_t index) {
+  return offsetof(KernelArguments, extents) + (index * sizeof(KernelArguments::Extent));
 }
 
 inline constexpr int64_t kStreamAlignment = 16;

@@ -10,8 +10,9 @@
 
 namespace nj::cuda {
 
-// Every kernel's one parameter: 8-byte words, which end after the artifact's last operand. With
-// several norms, kMoreEps doubles follow there, for those after the first.
+// A kernel has one such parameter for each part that it joins. It is made of 8-byte words, which
+// may end after the last operand. A tail may follow there: kMoreEps doubles, for the norms after
+// the first, then the part's Blocks, and then an Extent for each operand that has one.
 //
 // Column sums that keep one row for each outer index take that index from blockIdx.y. `rows` and
 // `workers` then count those of one outer index.
@@ -25,21 +26,50 @@ struct KernelArguments {
     int64_t inner_stride;
   };
 
+  // A further axis of an operand, as in normjit_extent. Without pages, each index is a page.
+  struct Extent {
+    int64_t count;
+    int64_t stride;  // In elements, as page_stride is.
+    int64_t page_size;
+    uint64_t page_reciprocal;  // (2^64 - 1) / page_size, which spares a division.
+    int64_t page_stride;
+  };
+
+  // Those of the grid that work on a part.
+  struct Blocks {
+    int64_t begin;
+    int64_t end;
+  };
+
+  struct Tail {
+    std::array<double, kMoreEps> more_eps;
+    Blocks blocks;
+    std::array<Extent, kOperands> extents;
+  };
+
   int64_t rows;
   int64_t inner;
   uint64_t inner_reciprocal;  // (2^64 - 1) / inner, which spares every thread a division.
   int64_t workers;            // Worker w takes the rows w, w + workers, w + 2 * workers, ...
   double eps;
-  void* workspace;  // Each worker's column sums, kPartialBytes apart.
-  // In the order of the artifact's operands, with room for the further eps.
-  std::array<Buffer, kOperands + 1> operands;
+  void* workspace;                         // Each worker's column sums, kPartialBytes apart.
+  std::array<Buffer, kOperands> operands;  // In the order of the artifact's operands.
+  Tail room_for_tail;
 };
 
 static_assert(offsetof(KernelArguments::Buffer, data) == 0);
 static_assert(offsetof(KernelArguments::Buffer, outer_stride) == 8);
 static_assert(offsetof(KernelArguments::Buffer, inner_stride) == 16);
 static_assert(sizeof(KernelArguments::Buffer) == 24);
-static_assert(sizeof(KernelArguments::Buffer) == KernelArguments::kMoreEps * sizeof(double));
+static_assert(offsetof(KernelArguments::Extent, count) == 0);
+static_assert(offsetof(KernelArguments::Extent, stride) == 8);
+static_assert(offsetof(KernelArguments::Extent, page_size) == 16);
+static_assert(offsetof(KernelArguments::Extent, page_reciprocal) == 24);
+static_assert(offsetof(KernelArguments::Extent, page_stride) == 32);
+static_assert(sizeof(KernelArguments::Extent) == 40);
+static_assert(offsetof(KernelArguments::Tail, more_eps) == 0);
+static_assert(offsetof(KernelArguments::Tail, blocks) == 24);
+static_assert(offsetof(KernelArguments::Tail, extents) == 40);
 static_assert(offsetof(KernelArguments, rows) == 0);
 static_assert(offsetof(KernelArguments, inner) == 8);
 static_assert(offsetof(KernelArguments, inner_reciprocal) == 16);
@@ -63,6 +93,8 @@ inline constexpr std::string_view kThreads = "threads";
 inline constexpr std::string_view kBlockRows = "block_rows";
 inline constexpr std::string_view kSharedBytes = "shared_bytes";
 inline constexpr std::string_view kPartialBytes = "partial_bytes";
+// There if the code has instructions that only its own compute capability knows.
+inline constexpr std::string_view kExactCapability = "exact_capability";
 // These are there only with column sums; without, every row has a worker of its own.
 inline constexpr std::string_view kMaxWorkers = "max_workers";
 inline constexpr std::string_view kFinishBlocks = "finish_blocks";

@@ -11,13 +11,16 @@ namespace nj::cuda {
 
 // The alignment that all of an operand's rows need for kRowsEntry.
 constexpr int64_t access_bytes(const OperandType& spec, int64_t chunk) {
-  const bool in_chunks = spec.is_wide() && !spec.is_column_sum();
-  return in_chunks ? std::min(chunk * size_of(spec.dtype), kWidestAccess)
-                   : size_of(real_type(spec.dtype));
+  if (!spec.is_wide() || spec.is_column_sum() || spec.block.has_scales()) {
+    return spec.alignment();
+  }
+  const int64_t bytes = spec.block.columns > 0 ? chunk / spec.block.columns * spec.block.bytes
+                                               : chunk * size_of(spec.dtype);
+  return std::min(bytes, kWidestAccess);
 }
 
 constexpr bool can_be_unaligned(const OperandType& spec, int64_t chunk) {
-  return access_bytes(spec, chunk) > size_of(real_type(spec.dtype));
+  return access_bytes(spec, chunk) > spec.alignment();
 }
 
 }  // namespace nj::cuda

@@ -36,12 +36,26 @@ constexpr bool is_complex(DType dtype) {
   return format_of(dtype).kind == FormatKind::complex;
 }
 
-constexpr bool is_quantized(DType dtype) {
-  return !is_real(dtype) && !is_complex(dtype);
+// Real or complex.
+constexpr bool is_plain(DType dtype) {
+  return is_real(dtype) || is_complex(dtype);
+}
+
+constexpr bool is_index(DType dtype) {
+  return format_of(dtype).kind == FormatKind::index;
 }
 
 constexpr bool is_quantized_float(DType dtype) {
   return format_of(dtype).kind == FormatKind::quantized_float;
+}
+
+constexpr bool is_quantized(DType dtype) {
+  return is_quantized_float(dtype) || format_of(dtype).kind == FormatKind::quantized_integer;
+}
+
+// One that quant.dtype may name.
+constexpr bool is_quantized_byte(DType dtype) {
+  return is_quantized(dtype) && format_of(dtype).bits == 8;
 }
 
 // The type of a complex number's parts; any other type is its own.

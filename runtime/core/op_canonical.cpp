@@ -2,27 +2,54 @@
 // never change.
 #include <algorithm>
 
-#include "runtime/core/op.h"
+#include "runtime/core/quant.h"
+#include "runtime/core/steps.h"
 
 namespace nj {
 namespace {
 
-void forget_unused_group(Quant& quant) {
+// Each gives their defaults to the fields that make no difference.
+
+void simplify(Quant& quant) {
   quant.group = quant.scale == QuantScale::group ? quant.group : Quant().group;
+  const ScaleRule rule = scale_rule_of(quant);
+  quant.scale_rule.reset();
+  if (scale_rule_of(quant) != rule) {
+    quant.scale_rule = rule;
+  }
 }
 
-// Gives their defaults to the fields that make no difference.
-Op simplified(Op op) {
-  if (op.quant) {
-    forget_unused_group(*op.quant);
-  }
+void simplify(Step& step, int64_t hidden) {
+  std::visit(Cases{[&](step::Norm& norm) { norm.over = norm.over == hidden ? 0 : norm.over; },
+                   []<step::Operation kOperation>(step::Combine<kOperation>& combine) {
+                     if (combine.offset == 0) {
+                       combine.offset_rounding = OffsetRounding::exact;
+                     }
+                   },
+                   [](step::Act& /*none*/) {}, [](step::Round& /*none*/) {},
+                   [](step::Store& /*none*/) {}, [](step::Quant& quant) { simplify(quant.quant); },
+                   [&](step::Rope& rope) { rope.width = rope.width == hidden ? 0 : rope.width; }},
+             step);
+}
+
+// Calls `change(step, hidden)` for each step that the op spells out.
+template <typename Change>
+void change_steps(Op& op, Change change) {
   for (Step& step : op.steps) {
-    if (auto* quant = std::get_if<step::Quant>(&step)) {
-      forget_unused_group(quant->quant);
-    } else if (auto* norm = std::get_if<step::Norm>(&step)) {
-      norm->over = norm->over == op.hidden ? 0 : norm->over;
+    change(step, op.hidden);
+  }
+  for (Part& part : op.parts) {
+    for (Step& step : part.steps) {
+      change(step, part.hidden);
     }
   }
+}
+
+Op simplified(Op op) {
+  if (op.quant) {
+    simplify(*op.quant);
+  }
+  change_steps(op, [](Step& step, int64_t hidden) { simplify(step, hidden); });
   std::ranges::sort(op.backward.others);
   return op;
 }
@@ -57,14 +84,17 @@ Json to_json(const Op& op) {
 }
 
 Json to_code_json(const Op& op) {
-  Op without_eps = op;
-  without_eps.eps = Op().eps;
-  for (Step& step : without_eps.steps) {
+  Op code = op;
+  code.eps = Op().eps;
+  change_steps(code, [](Step& step, int64_t /*hidden*/) {
     if (auto* norm = std::get_if<step::Norm>(&step)) {
       norm->eps = step::Norm().eps;
     }
+  });
+  for (Part& part : code.parts) {
+    part.inner = Part().inner;
   }
-  return to_json(without_eps);
+  return to_json(code);
 }
 
 }  // namespace nj

@@ -11,11 +11,12 @@ namespace {
 
 using normjit::detail::for_each_key;
 using normjit::detail::HasKeys;
+using normjit::detail::is_replaced;
 using normjit::detail::kKeys;
 using normjit::detail::kNames;
 
 constexpr auto kKeysOfBothForms =
-    std::to_array<std::string_view>({"hidden", "dtype", "dtypes", "steps", "backward"});
+    std::to_array<std::string_view>({"hidden", "dtype", "dtypes", "steps", "parts", "backward"});
 
 // Each read() calls its value `what` in messages.
 template <HasKeys Struct>
@@ -29,9 +30,16 @@ void read(const Json& json, const std::string& what, double& value) {
   value = json.as_number(what);
 }
 
-// Every whole number of a description counts columns.
+// Every whole number of a description counts columns or rows. validate() knows each one's range.
 void read(const Json& json, const std::string& what, int64_t& value) {
-  value = json.as_integer(what, what == "over" ? 0 : 1, kMaxHidden);
+  const bool may_be_zero = what == "over" || what == "width";
+  value = json.as_integer(what, may_be_zero ? 0 : 1, kMaxHidden);
+}
+
+void read(const Json& json, const std::string& what, std::vector<int64_t>& counts) {
+  for (const Json& item : json.as_array(what)) {
+    counts.push_back(item.as_integer("each item of " + what, 0, kMaxHidden));
+  }
 }
 
 void read(const Json& json, const std::string& what, std::string& value) {
@@ -45,9 +53,9 @@ void read(const Json& json, const std::string& what, Enum& value) {
 }
 
 void read(const Json& json, const std::string& what, DType& value) {
-  bool (*is_listed)(DType) = [](DType dtype) { return !is_quantized(dtype); };
-  if (what == "quant.dtype" || what == "round") {
-    is_listed = what == "round" ? is_real : is_quantized;
+  bool (*is_listed)(DType) = what.starts_with("round") ? is_real : is_plain;
+  if (what == "quant.dtype") {
+    is_listed = is_quantized_byte;
   }
   value = parse_dtype(json.as_string(what), what, is_listed);
 }
@@ -107,6 +115,11 @@ void read(const Json& json, const std::string& what, Gradients& gradients) {
 template <HasKeys Struct>
 void read_keys(const Json& json, std::string_view what, const std::string& prefix, Struct& value);
 
+template <HasKeys Struct>
+void list_keys(std::vector<std::string_view>& names) {
+  for_each_key<Struct>([&](const auto& key) { names.push_back(key.name); });
+}
+
 template <size_t... kIndices>
 std::array<Step, sizeof...(kIndices)> one_of_each_step(std::index_sequence<kIndices...> /*all*/) {
   return {Step(std::in_place_index<kIndices>)...};
@@ -117,20 +130,35 @@ std::string_view name_of(const Step& step) {
       []<typename Kind>(const Kind& /*any*/) { return std::get<0>(kKeys<Kind>).name; }, step);
 }
 
+// For an object that has no step's name among its keys.
+[[noreturn]] void reject_unnamed(const Json::Object& members,
+                                 const std::vector<std::string_view>& names,
+                                 const std::vector<std::string_view>& all_keys) {
+  for (const auto& [key, member] : members) {
+    if (std::ranges::count(names, key) > 0) {
+      reject("{} cannot be null", key);
+    }
+    if (std::ranges::count(all_keys, key) == 0) {
+      reject("{} is not a step; the steps are {}", quote(key), join(names));
+    }
+  }
+  reject("it names no step; the steps are {}", join(names));
+}
+
 Step read_step(const Json& json) {
   const Json::Object& members = json.as_object(R"(a step, such as {"store": "y"},)");
   std::vector<std::string_view> names;
+  std::vector<std::string_view> all_keys;
   std::vector<Step> named;
   for (const Step& kind : one_of_each_step(std::make_index_sequence<std::variant_size_v<Step>>())) {
     names.push_back(name_of(kind));
+    std::visit([&]<typename Kind>(const Kind& /*any*/) { list_keys<Kind>(all_keys); }, kind);
     if (json.find(names.back()) != nullptr) {
       named.push_back(kind);
     }
   }
   if (named.empty()) {
-    const std::string_view first = members.empty() ? "" : std::string_view(members.front().first);
-    reject("{} is not a step; the steps are {}", members.empty() ? "{}" : quote(first),
-           join(names));
+    reject_unnamed(members, names, all_keys);
   }
   if (named.size() > 1) {
     reject("{} and {} are two steps; give each an object of its own", name_of(named[0]),
@@ -153,17 +181,36 @@ void read(const Json& json, const std::string& what, std::vector<Step>& steps) {
   }
 }
 
+void read(const Json& json, const std::string& what, std::vector<Part>& parts) {
+  const Json::Array& items = json.as_array(what);
+  if (items.empty() || items.size() > kMaxParts) {
+    reject("{} must list from 1 to {} chains, not {}", what, kMaxParts, items.size());
+  }
+  for (size_t position = 0; position < items.size(); ++position) {
+    in_item("part", position,
+            [&] { read_keys(items[position], "this part", "", parts.emplace_back()); });
+  }
+}
+
 template <HasKeys Struct>
 void read_keys(const Json& json, std::string_view what, const std::string& prefix, Struct& value) {
   std::vector<std::string_view> known;
-  for_each_key<Struct>([&](const auto& key) { known.push_back(key.name); });
+  list_keys<Struct>(known);
   json.check_keys(what, known);
   for_each_key<Struct>([&](const auto& key) {
-    const std::string name = prefix + std::string(key.name);
     if (const Json* member = json.find(key.name)) {
-      read(*member, name, value.*key.field);
-    } else if (key.is_required) {
-      reject("the key \"{}\" is required, and cannot be null", name);
+      read(*member, prefix + std::string(key.name), value.*key.field);
+    }
+  });
+  for_each_key<Struct>([&](const auto& key) {
+    const bool is_given = json.find(key.name) != nullptr;
+    if (is_given && is_replaced(value, key.name)) {
+      reject(
+          "{}{} cannot stand beside {}", prefix, key.name,
+          std::is_same_v<Struct, Op> ? "parts; each has its own" : "quant.format, which sets it");
+    }
+    if (!is_given && key.is_required && !is_replaced(value, key.name)) {
+      reject("the key \"{}{}\" is required, and cannot be null", prefix, key.name);
     }
   });
 }
@@ -178,11 +225,11 @@ void read(const Json& json, const std::string& what, Struct& value) {
 Op parse_op(const Json& description) {
   Op op;
   read_keys(description, "the op description", "", op);
-  if (op.steps.empty() && description.find("norm") == nullptr) {
+  if (is_short_form(op) && description.find("norm") == nullptr) {
     reject(R"(the key "norm" is required, unless the op has "steps")");
   }
   for (const auto& [key, member] : description.as_object("")) {
-    if (!op.steps.empty() && !member.is_null() && std::ranges::count(kKeysOfBothForms, key) == 0) {
+    if (!is_short_form(op) && !member.is_null() && std::ranges::count(kKeysOfBothForms, key) == 0) {
       reject("{} belongs to the short form, and cannot stand beside steps; say it in a step", key);
     }
   }

@@ -3,6 +3,7 @@
 
 #include "runtime/core/error.h"
 #include "runtime/core/op_operands.h"
+#include "runtime/core/quant_validate.h"
 #include "runtime/core/short_form.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/steps_validate.h"
@@ -16,12 +17,17 @@ std::vector<std::string> typed_names(const Op& op) {
   if (is_short_form(op)) {
     std::vector<std::string> names(kFixedNames.begin(), kFixedNames.end());
     names.insert(names.end(), {"dresidual", "dpre_bias", "dgate", "n"});
+    for (const OperandSpec& spec : forward_operands(op)) {
+      if (std::ranges::count(names, spec.name) == 0) {
+        names.push_back(spec.name);
+      }
+    }
     return names;
   }
   std::vector<std::string> names;
   for (const OperandSpec& spec : forward_operands(op)) {
     names.push_back(spec.name);
-    if (!is_statistic(op, spec.name) && !quantized_dtype(op, spec.name)) {
+    if (spec.role == Role::data) {
       names.push_back(gradient_name(spec.name));
     }
   }
@@ -29,16 +35,26 @@ std::vector<std::string> typed_names(const Op& op) {
 }
 
 void check_override(const Op& op, const std::string& name, DType dtype) {
-  if (quantized_dtype(op, name) || (is_short_form(op) && name == "q")) {
-    reject("the type of {0} is set by quant.dtype, not by dtypes.{0}", name);
+  const Role role = role_of(op, name);
+  if (role == Role::quantized) {
+    reject("the type of {0} is set by quant.dtype or quant.format, not by dtypes.{0}", name);
   }
-  if (is_quantized(dtype)) {
-    reject("dtypes.{} cannot be {}: only the output of quant is quantized", name, name_of(dtype));
+  if (role == Role::index) {
+    if (!is_index(dtype)) {
+      reject("dtypes.{} must be i32 or i64, not {}", name, name_of(dtype));
+    }
+    return;
+  }
+  if (!is_plain(dtype)) {
+    reject(
+        "dtypes.{} cannot be {}: only the output of quant is quantized, and only an index is "
+        "an integer",
+        name, name_of(dtype));
   }
   const bool may_be_complex = !is_short_form(op) || name == "x" || name == "weight" || name == "y";
   if (is_complex(dtype) && !(may_be_complex && is_complex(op.dtype))) {
-    reject("dtypes.{} cannot be {}: only x, weight and y of a complex op are complex", name,
-           name_of(dtype));
+    reject("dtypes.{} cannot be {}: only {} of a complex op are complex", name, name_of(dtype),
+           is_short_form(op) ? "x, weight and y" : "the operands");
   }
 }
 
@@ -57,7 +73,7 @@ void check_dtypes(const Op& op) {
 void check_gradients(const Op& op) {
   std::vector<std::string> inputs;
   for (const OperandSpec& spec : forward_operands(op)) {
-    if (!spec.is_output && !is_statistic(op, spec.name)) {
+    if (!spec.is_output && spec.role == Role::data) {
       inputs.push_back(spec.name);
     }
   }
@@ -116,17 +132,17 @@ void check_short_form_values(const Op& op) {
   check_number("x_scale", op.x_scale, arithmetic);
   check_number("weight_offset", op.weight_offset, arithmetic);
   if (op.quant) {
-    check_scale_dtype(op, {.quant = *op.quant});
+    check_quant_types(op, {.quant = *op.quant});
   }
 }
 
 }  // namespace
 
 void validate(const Op& op) {
-  if (op.hidden < 1 || op.hidden > kMaxHidden) {
-    reject("hidden must be from 1 to {}, not {}", kMaxHidden, op.hidden);
+  if (op.parts.empty()) {
+    check_count("hidden", op.hidden);
   }
-  if (is_quantized(op.dtype)) {
+  if (!is_plain(op.dtype)) {
     reject("dtype cannot be {}; for a quantized output, use quant", name_of(op.dtype));
   }
   is_short_form(op) ? check_short_form(op) : check_steps(op);

@@ -43,9 +43,28 @@ constexpr std::optional<Operand> fixed_slot(std::string_view name) {
   return static_cast<Operand>(found - kFixedNames.begin());
 }
 
+// What an operand is to its op. Only data has a gradient, and has a say in the arithmetic type.
+enum class Role : uint8_t {
+  data,
+  statistic,  // Of a norm or a quant. It has the arithmetic type by default.
+  table,
+  index,
+  quantized,  // Its quant sets its type.
+};
+
 struct OperandSpec : OperandType {
   std::string name;
   Operand slot = Operand::x;
+  Role role = Role::data;
+  std::string indexed_by = {};
+  // In an op with parts, the inner rows that it has; otherwise zero.
+  int64_t inner = 0;
+
+  // In an op with parts, whether it is the same for all inner rows. Parts can then share it.
+  bool ignores_inner() const {
+    return inner > 0 &&
+           (layout == Layout::column || layout == Layout::outer || role == Role::index);
+  }
 
   bool operator==(const OperandSpec&) const = default;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/core/quant.h"
 #include "runtime/core/steps.h"
 
 namespace nj {
@@ -99,23 +100,28 @@ Candidates forward_candidates(const Op& op) {
   const bool is_layer = op.norm == Norm::layer;
   const bool reads_stats = op.stats == Stats::input;
   const bool stores_stats = op.stats == Stats::output || op.stats == Stats::partial;
-  const bool has_q = op.quant && has_results;
-  const bool reads_scale = has_q && op.quant->scale == QuantScale::fixed;
-  return {{"x", true},
-          {"residual", op.residual},
-          {"pre_bias", op.pre_bias},
-          {"gate", op.gate == Gate::before || (op.gate == Gate::after && has_results)},
-          {"weight", op.weight && has_results},
-          {"bias", op.bias && has_results},
-          {"mean", reads_stats && is_layer},
-          {"rstd", reads_stats},
-          {"q_scale", reads_scale},
-          {"y", has_results && (!op.quant || op.quant->keep_y)},
-          {"sum", op.residual && has_results},
-          {"q", has_q},
-          {"q_scale", has_q && !reads_scale},
-          {"mean", stores_stats && is_layer},
-          {"rstd", stores_stats}};
+  const std::vector<OperandSpec> of_quant =
+      op.quant ? quant_operands({.quant = *op.quant}, op.hidden) : std::vector<OperandSpec>();
+  Candidates candidates = {
+      {"x", true},
+      {"residual", op.residual},
+      {"pre_bias", op.pre_bias},
+      {"gate", op.gate == Gate::before || (op.gate == Gate::after && has_results)},
+      {"weight", op.weight && has_results},
+      {"bias", op.bias && has_results},
+      {"mean", reads_stats && is_layer},
+      {"rstd", reads_stats}};
+  for (const OperandSpec& spec : of_quant) {
+    candidates.emplace_back(spec.name, has_results && !spec.is_output);
+  }
+  candidates.emplace_back("y", has_results && (!op.quant || op.quant->keep_y));
+  candidates.emplace_back("sum", op.residual && has_results);
+  for (const OperandSpec& spec : of_quant) {
+    candidates.emplace_back(spec.name, has_results && spec.is_output);
+  }
+  candidates.emplace_back("mean", stores_stats && is_layer);
+  candidates.emplace_back("rstd", stores_stats);
+  return candidates;
 }
 
 Candidates backward_candidates(const Op& op) {
@@ -142,8 +148,29 @@ Candidates backward_candidates(const Op& op) {
 
 }  // namespace
 
+std::vector<Part> chains_of(const Op& op) {
+  if (!op.parts.empty()) {
+    return op.parts;
+  }
+  return {{.hidden = op.hidden,
+           .inner = 0,
+           .steps = is_short_form(op) ? Expansion(op).steps() : op.steps}};
+}
+
 std::vector<Step> steps_of(const Op& op) {
-  return is_short_form(op) ? Expansion(op).steps() : op.steps;
+  std::vector<Step> steps;
+  for (const Part& chain : chains_of(op)) {
+    steps.insert(steps.end(), chain.steps.begin(), chain.steps.end());
+  }
+  return steps;
+}
+
+int64_t row_elements(const Op& op) {
+  int64_t elements = op.hidden;
+  for (const Part& part : op.parts) {
+    elements += part.inner * part.hidden;
+  }
+  return elements;
 }
 
 std::vector<std::string> short_form_operands(const Op& op) {
@@ -158,12 +185,15 @@ std::vector<std::string> short_form_operands(const Op& op) {
 }
 
 Op in_steps(const Op& op) {
+  if (!is_short_form(op)) {
+    return op;
+  }
   Op chain{.hidden = op.hidden, .dtype = op.dtype, .backward = op.backward, .steps = steps_of(op)};
   Op forward = chain;
   forward.backward = {};
   for (const Op* form : {&forward, &chain}) {
     for (const OperandSpec& spec : operands_of(*form)) {
-      if (!is_quantized(spec.dtype)) {
+      if (spec.role != Role::quantized) {
         chain.dtypes[spec.name] = dtype_of(op, spec.name);
       }
     }

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "runtime/core/op_operands.h"
+#include "runtime/core/quant.h"
+#include "runtime/core/quant_validate.h"
 #include "runtime/core/step_errors.h"
 #include "runtime/core/steps.h"
 #include "runtime/core/text.h"
@@ -32,26 +35,39 @@ bool is_output(const Step& step) {
   return std::holds_alternative<step::Store>(step) || std::holds_alternative<step::Quant>(step);
 }
 
+// Of the rotated columns, in a chain with groups. Targets move that many columns together.
+constexpr int64_t kRotationMultiple = 16;
+
+void check_sections(const std::vector<int64_t>& sections, SectionOrder order, int64_t pairs) {
+  if (std::ssize(sections) != kRopeSections || std::ranges::min(sections) < 0 ||
+      std::ranges::max(sections) > pairs) {
+    reject("sections must be three counts of pairs, for time, height and width");
+  }
+  const int64_t total = std::reduce(sections.begin(), sections.end());
+  if (order == SectionOrder::chunked && total != pairs) {
+    reject("sections add up to {}, but the rotation has {} pairs", total, pairs);
+  }
+}
+
 class StepChecker {
  public:
-  explicit StepChecker(const Op& op) : op_(op) {}
+  explicit StepChecker(bool is_backward) : is_backward_(is_backward) {}
 
-  void check(size_t position) {
-    if (position == kMaxSteps) {
-      reject("a chain has at most {} steps", kMaxSteps);
+  void check(const Part& chain) {
+    chain_ = &chain;
+    for (size_t position = 0; position < chain.steps.size(); ++position) {
+      in_step(position, [&] { check_step(position); });
     }
-    is_last_ = position + 1 == op_.steps.size();
-    std::visit(*this, op_.steps[position]);
   }
 
   void operator()(const step::Norm& norm) {
     if (++norms_ > kMaxNorms) {
       reject("a chain has at most {} norms", kMaxNorms);
     }
-    if (norm.over < 0 || norm.over > op_.hidden) {
-      reject("over must be from 1 to hidden ({}), not {}", op_.hidden, norm.over);
+    if (norm.over < 0 || norm.over > chain_->hidden) {
+      reject("over must be from 1 to hidden ({}), not {}", chain_->hidden, norm.over);
     }
-    if (norm.stats == Stats::partial && (!is_last_ || op_.backward.any())) {
+    if (norm.stats == Stats::partial && (!is_last_ || is_backward_)) {
       reject("stats \"partial\" normalizes nothing, so it must end a forward chain");
     }
   }
@@ -77,18 +93,65 @@ class StepChecker {
 
   void operator()(const step::Quant& quant) const {
     check_name(quant.to);
-    check_quant(quant.quant, op_.hidden);
+    check_quant(quant.quant, chain_->hidden);
     if (quant.quant.keep_y) {
       reject(R"(keep_y belongs to the short form; add the step {{"store": "y"}})");
     }
-    if (op_.backward.any()) {
+    if (is_backward_) {
       reject("quant has no gradient, so it cannot be combined with backward");
+    }
+    if (quant.quant.scale_layout != ScaleLayout::rows && (quant.at || chain_->inner > 0)) {
+      reject("quant.scale_layout must be rows {}", quant.at ? "with at" : "in a part");
+    }
+  }
+
+  void operator()(const step::Rope& rope) const {
+    if (chain_->hidden > kMaxRopeHidden) {
+      reject("rope takes rows of at most {} columns, not {}; make each head a row", kMaxRopeHidden,
+             chain_->hidden);
+    }
+    const int64_t width = rotary_width(rope, chain_->hidden);
+    if (width < 0 || width > chain_->hidden || width % 2 != 0) {
+      reject("width must be an even number from 2 to hidden ({}), not {}", chain_->hidden, width);
+    }
+    if (rope.sections) {
+      check_sections(*rope.sections, rope.section_order, width / 2);
+    } else if (rope.section_order != SectionOrder::chunked) {
+      reject("section_order needs sections");
+    }
+    if (rope.round_products && !is_real(*rope.round_products)) {
+      reject("the products cannot be rounded to {}", name_of(*rope.round_products));
+    }
+    if (width % kRotationMultiple != 0 && std::ranges::any_of(chain_->steps, has_groups)) {
+      reject("width must be a multiple of {} in a chain that quantizes in groups, not {}",
+             kRotationMultiple, width);
     }
   }
 
  private:
-  const Op& op_;
-  size_t norms_ = 0;
+  static bool has_groups(const Step& step) {
+    const auto* quant = std::get_if<step::Quant>(&step);
+    return quant != nullptr && group_of(quant->quant) > 0;
+  }
+
+  void check_step(size_t position) {
+    if (position == kMaxSteps) {
+      reject("a chain has at most {} steps", kMaxSteps);
+    }
+    is_last_ = position + 1 == chain_->steps.size();
+    const Step& step = chain_->steps[position];
+    std::visit(*this, step);
+    if (const std::string* index = index_of(step)) {
+      check_name(*index);
+      if (is_backward_) {
+        reject("at has no gradient, so it cannot be combined with backward");
+      }
+    }
+  }
+
+  bool is_backward_;
+  const Part* chain_ = nullptr;
+  size_t norms_ = 0;  // In all the parts so far.
   bool is_last_ = false;
 };
 
@@ -115,7 +178,8 @@ void check_complex_step(const Op& op, const Step& step) {
   const bool is_plain_norm = norm != nullptr && *norm == step::Norm{.eps = norm->eps};
   const bool is_plain_mul = mul != nullptr && input_of(step) != nullptr && mul->per != Per::row &&
                             *mul == step::Mul{.operand = mul->operand, .per = mul->per};
-  if ((!is_plain_norm && !is_plain_mul && store == nullptr) || op.backward.any()) {
+  const bool is_plain_store = store != nullptr && !store->at;
+  if ((!is_plain_norm && !is_plain_mul && !is_plain_store) || op.backward.any()) {
     reject("a complex dtype takes only a plain rms norm, a mul by a row, and store, all forward");
   }
   if (store != nullptr &&
@@ -133,36 +197,70 @@ void check_values_of(const Op& op, const Step& step, DType arithmetic) {
                      }
                    },
                    [](const step::Act& /*none*/) {}, [](const step::Round& /*none*/) {},
-                   [](const step::Store& /*none*/) {},
-                   [&](const step::Quant& quant) { check_scale_dtype(op, quant); }},
+                   [](const step::Store& /*none*/) {}, [](const step::Rope& /*none*/) {},
+                   [&](const step::Quant& quant) { check_quant_types(op, quant); }},
              step);
+}
+
+void check_parts(const Op& op) {
+  if (op.hidden != 0 || !op.steps.empty()) {
+    reject("hidden and steps cannot stand beside parts; each part has its own");
+  }
+  if (op.parts.size() > kMaxParts) {
+    reject("an op has at most {} parts", kMaxParts);
+  }
+  if (is_complex(op.dtype)) {
+    reject("parts cannot be combined with a complex dtype");
+  }
+  in_each_chain(op, [](const Part& part) {
+    check_name(part.from);
+    check_count("hidden", part.hidden);
+    check_count("inner", part.inner);
+  });
+}
+
+// Each part writes its gradients by itself.
+void check_own_gradients(const Op& op) {
+  for (const std::string& name : op.backward.names()) {
+    if (std::ranges::count_if(op.parts, [&](const Part& part) { return reads(part, name); }) > 1) {
+      reject("backward asks for the gradient of {}, which several parts read; give each its own",
+             quote(name));
+    }
+  }
 }
 
 }  // namespace
 
 void check_steps(const Op& op) {
-  StepChecker checker(op);
-  Op so_far{.hidden = op.hidden};
-  for (size_t position = 0; position < op.steps.size(); ++position) {
-    in_step(position, [&] { checker.check(position); });
-    so_far.steps.push_back(op.steps[position]);
-    if (forward_operands(so_far).size() > kMaxOperands) {
-      reject("step {}: a chain has at most {} operands", position + 1, kMaxOperands);
-    }
+  if (!op.parts.empty()) {
+    check_parts(op);
   }
-  check_ends_in_output(op.steps, op.backward.any());
+  StepChecker checker(op.backward.any());
+  in_each_chain(op, [&](const Part& chain) { checker.check(chain); });
+  forward_operands(op);
+  in_each_chain(op,
+                [&](const Part& chain) { check_ends_in_output(chain.steps, op.backward.any()); });
+  check_own_gradients(op);
 }
 
 void check_step_values(const Op& op) {
   operands_of(op);  // Backward has more of them, whose names or count may not do.
   const DType arithmetic = arithmetic_dtype(op);
-  for (size_t position = 0; position < op.steps.size(); ++position) {
-    in_step(position, [&] {
-      check_values_of(op, op.steps[position], arithmetic);
-      if (is_complex(op.dtype)) {
-        check_complex_step(op, op.steps[position]);
-      }
-    });
+  in_each_chain(op, [&](const Part& chain) {
+    for (size_t position = 0; position < chain.steps.size(); ++position) {
+      in_step(position, [&] {
+        check_values_of(op, chain.steps[position], arithmetic);
+        if (is_complex(op.dtype)) {
+          check_complex_step(op, chain.steps[position]);
+        }
+      });
+    }
+  });
+}
+
+void check_count(std::string_view key, int64_t value) {
+  if (value < 1 || value > kMaxHidden) {
+    reject("{} must be from 1 to {}, not {}", key, kMaxHidden, value);
   }
 }
 
@@ -179,28 +277,6 @@ void check_eps(double eps, DType arithmetic) {
   check_number("eps", eps, arithmetic);
   if (eps < 0) {
     reject("eps must be zero or more, not {}", eps);
-  }
-}
-
-void check_quant(const Quant& quant, int64_t hidden) {
-  if (!is_quantized(quant.dtype)) {
-    reject("quant.dtype must be f8e4m3, f8e5m2 or i8, not {}", name_of(quant.dtype));
-  }
-  if (quant.scale != QuantScale::group) {
-    return;
-  }
-  if (quant.group != 64 && quant.group != 128) {
-    reject("quant.group must be 64 or 128, not {}", quant.group);
-  }
-  if (hidden % quant.group != 0) {
-    reject("hidden ({}) must be a multiple of quant.group ({})", hidden, quant.group);
-  }
-}
-
-void check_scale_dtype(const Op& op, const step::Quant& quant) {
-  const std::string name = scale_name(quant);
-  if (quant.quant.scale != QuantScale::fixed && dtype_of(op, name) == DType::f16) {
-    reject("a computed {} cannot be f16, in which the scale of a small row would be zero", name);
   }
 }
 

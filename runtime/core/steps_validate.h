@@ -13,9 +13,8 @@ void check_steps(const Op& op);
 void check_step_values(const Op& op);
 
 // The rules that the short form's keys share with steps.
+void check_count(std::string_view key, int64_t value);
 void check_number(std::string_view key, double value, DType arithmetic);
 void check_eps(double eps, DType arithmetic);
-void check_quant(const Quant& quant, int64_t hidden);
-void check_scale_dtype(const Op& op, const step::Quant& quant);
 
 }  // namespace nj

@@ -22,10 +22,14 @@ const Entry& entry_for(Family family, const std::array<Entry, kSize>& table) {
 // What differs between the families, apart from their code.
 struct FamilyTraits {
   std::string_view name;
+  std::string_view title;                       // For sentences.
   std::vector<std::string_view> architectures;  // That normjit can compile for, oldest first.
   std::vector<std::string_view> toolchains;     // The preferred one first.
   bool uses_host_memory;
   bool has_backward;
+  bool has_block_formats;
+  bool has_indices;  // For rope and at.
+  bool joins_parts;  // Into one launch on the device.
   bool can_be_tuned;
 };
 

@@ -16,8 +16,9 @@ inline constexpr int kMaxThreadLimit = 4096;
 
 // The arguments that come from the kernel's creation, not from its artifact or its launch.
 struct KernelParameters {
-  std::array<double, kMaxNorms> eps = {};  // Of each norm, in order.
-  int threads = 0;                         // Zero if the user set no limit.
+  std::array<double, kMaxNorms> eps = {};     // Of each norm, in order.
+  int threads = 0;                            // Zero if the user set no limit.
+  std::array<int64_t, kMaxParts> inner = {};  // Of each part.
 };
 
 // An artifact made ready to run. Kernels that differ only in their parameters share one.

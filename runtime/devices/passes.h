@@ -1,4 +1,4 @@
-// Launches the passes of a kernel whose gradients are sums over one row axis.
+// Launches the passes of a kernel that has parts, or gradients that are sums over one row axis.
 #pragma once
 
 #include <memory>

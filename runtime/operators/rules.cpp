@@ -15,7 +15,8 @@ constexpr double kDefaultNpuEps = 1e-6;
 
 void require_real(std::string_view name, const Tensor& tensor) {
   if (!is_real(tensor.dtype)) {
-    reject("{} has dtype {}, but must have f16, bf16, f32 or f64", name, name_of(tensor.dtype));
+    reject("{} has dtype {}, but must have f16, bf16, f32 or f64", name,
+           array_dtype_name(tensor.dtype));
   }
 }
 

@@ -73,6 +73,11 @@ struct Tensor {
   void describe(View& view) const;
 };
 
+// For messages about a caller's array: integers go by the name that its library has for them.
+inline std::string_view array_dtype_name(DType dtype) {
+  return is_plain(dtype) || is_quantized(dtype) ? name_of(dtype) : format_of(dtype).spellings[0];
+}
+
 Tensor dense_tensor(const void* data, DType dtype, const Dims& shape);
 
 // Pointer arithmetic that also suits device addresses, and wraps where a stride is absurd.

@@ -16,8 +16,20 @@ constexpr int64_t kAlignment = 256;
 
 // The size of a tensor along one of a launch's `rank` leading axes.
 int64_t size_along(const Binding& binding, size_t axis, size_t rank) {
-  const size_t missing = rank - binding.leading;
-  return axis < missing ? 1 : binding.tensor->shape[axis - missing];
+  const size_t end = rank - binding.lacking;
+  if (axis >= end || axis + binding.leading < end) {
+    return 1;
+  }
+  return binding.tensor->shape[binding.extent_axes + axis + binding.leading - end];
+}
+
+// Zero where it broadcasts.
+int64_t stride_along(const Binding& binding, size_t axis, size_t rank) {
+  if (size_along(binding, axis, rank) <= 1) {
+    return 0;
+  }
+  return binding.tensor
+      ->strides[binding.extent_axes + axis + binding.leading + binding.lacking - rank];
 }
 
 struct AlignedDelete {
@@ -29,7 +41,7 @@ struct AlignedDelete {
 TensorLaunch::TensorLaunch(const normjit_kernel& kernel, const Dims& rows,
                            std::span<const Binding> bindings)
     : kernel_(kernel), rows_(rows) {
-  if (sums_one_axis(kernel.code.operands)) {
+  if (!has_parts() && sums_one_axis(kernel.code.operands)) {
     find_first_inner_axis(bindings);
   }
   slots_.reserve(bindings.size());
@@ -37,10 +49,10 @@ TensorLaunch::TensorLaunch(const normjit_kernel& kernel, const Dims& rows,
     add_slot(kernel.code.operands[index], bindings[index]);
   }
   merge_axes();
-  // Column sums cannot be carried from one launch to the next.
-  if (!looped_.empty() && has_column_sums()) {
-    copy_all_but_dense_slots();
-    merge_axes();
+  // Neither column sums nor the numbers of rows can be carried from one launch to the next.
+  if (!looped_.empty() &&
+      (has_column_sums() || std::ranges::any_of(kernel.code.operands, &OperandSpec::is_arranged))) {
+    make_it_one_launch();
   }
   kernel_workspace_ = kernel.code.executable->workspace_size(outer_.count * inner_.count);
   if (copies_size_ > 0) {
@@ -50,6 +62,16 @@ TensorLaunch::TensorLaunch(const normjit_kernel& kernel, const Dims& rows,
 
 bool TensorLaunch::has_column_sums() const {
   return std::ranges::any_of(kernel_.code.operands, &OperandSpec::is_column_sum);
+}
+
+void TensorLaunch::make_it_one_launch() {
+  copy_all_but_dense_slots();
+  merge_axes();
+  if (!looped_.empty()) {
+    reject(
+        "the leading axes {} of the positions or the cache cannot be merged; make them contiguous",
+        rows_.text());
+  }
 }
 
 void TensorLaunch::find_first_inner_axis(std::span<const Binding> bindings) {
@@ -95,13 +117,18 @@ void TensorLaunch::add_slot(const OperandSpec& spec, const Binding& binding) {
   bool differs_by_outer = false;
   bool differs_by_inner = false;
   for (size_t axis = 0; axis < rank; ++axis) {
-    const bool broadcasts = size_along(binding, axis, rank) <= 1;
-    slot.strides[axis] = broadcasts ? 0 : tensor.strides[axis + binding.leading - rank];
+    slot.strides[axis] = stride_along(binding, axis, rank);
     (axis < first_inner ? differs_by_outer : differs_by_inner) |= slot.strides[axis] != 0;
   }
   slot.first_axis = differs_by_outer ? 0 : first_inner;
   slot.end_axis = differs_by_inner ? rank : first_inner;
-  if (!tensor.is_dense_from(binding.leading)) {
+  if (binding.extent != nullptr) {
+    extents_.push_back(*binding.extent);
+  }
+  if (!tensor.is_dense_from(binding.first_row_axis()) && tensor.shape.product() > 0) {
+    if (spec.has_extent()) {
+      reject("{} is indexed, so its last axis must be contiguous", binding.name);
+    }
     route_through_copy(slot);
   }
 }
@@ -111,7 +138,8 @@ void TensorLaunch::route_through_copy(Slot& slot) {
   if (slot.binding->tensor->shape.product() == 0) {
     return;
   }
-  int64_t elements = slot.spec->width;
+  const Binding& binding = *slot.binding;
+  int64_t elements = binding.tensor->shape.last(binding.tensor->rank() - binding.leading).product();
   for (size_t axis = slot.end_axis; axis-- > slot.first_axis;) {
     slot.strides[axis] = elements;
     elements *= rows_[axis];
@@ -122,7 +150,7 @@ void TensorLaunch::route_through_copy(Slot& slot) {
 
 void TensorLaunch::copy_all_but_dense_slots() {
   for (Slot& slot : slots_) {
-    if (!slot.is_copied() && !whole_view(slot).is_dense_from(0)) {
+    if (!slot.is_copied() && !slot.spec->has_extent() && !whole_view(slot).is_dense_from(0)) {
       route_through_copy(slot);
     }
   }
@@ -163,8 +191,8 @@ void TensorLaunch::merge_axes() {
   }
   std::array<Axis, Dims::kCapacity> room;
   std::span<Axis> axes = merged(0, rows_.size(), room);
-  // The kernel gets the two longest, which makes for the fewest launches.
-  for (; axes.size() > 2; axes = axes.first(axes.size() - 1)) {
+  // The kernel gets the longest, which makes for the fewest launches.
+  for (; axes.size() > (has_parts() ? 1U : 2U); axes = axes.first(axes.size() - 1)) {
     const auto shortest = std::ranges::min_element(axes, {}, &Axis::count);
     looped_.push_back(*shortest);
     std::copy(shortest + 1, axes.end(), shortest);
@@ -194,9 +222,8 @@ Tensor TensorLaunch::whole_view(const Slot& slot) const {
   const size_t rank = rows_.size();
   Tensor view{.data = tensor.data, .dtype = tensor.dtype};
   for (size_t axis = slot.first_axis; axis < slot.end_axis; ++axis) {
-    const bool broadcasts = size_along(binding, axis, rank) == 1;
     view.shape.push_back(rows_[axis]);
-    view.strides.push_back(broadcasts ? 0 : tensor.strides[axis + binding.leading - rank]);
+    view.strides.push_back(stride_along(binding, axis, rank));
   }
   view.shape.append(tensor.shape.last(tensor.rank() - binding.leading));
   view.strides.append(tensor.strides.last(tensor.rank() - binding.leading));
@@ -235,6 +262,10 @@ void TensorLaunch::launch(normjit_launch_args& args, void* copies,
           .data = advance(data, offset, size_of(slot.spec->dtype)),
           .outer_stride = outer_.count > 1 ? slot.strides[outer_.innermost] : 0,
           .inner_stride = inner_.count > 1 ? slot.strides[inner_.innermost] : 0};
+      if (const int64_t in_part = slot.binding->inner_stride; in_part != 0) {
+        args.operands[index_of(slot.spec->slot)].inner_stride =
+            slot.is_copied() ? slot.spec->width : in_part;
+      }
     }
     kernel_.code.executable->launch(args, parameters);
   }
@@ -270,6 +301,8 @@ void TensorLaunch::run(const normjit_run_options& resources,
   args.inner = inner_.count;
   args.workspace = workspace;
   args.workspace_size = kernel_workspace_;
+  args.extents = extents_.data();
+  args.extent_count = extents_.size();
   args.stream = resources.stream;
   args.parallel_for = resources.parallel_for;
   args.parallel_for_data = resources.parallel_for_data;

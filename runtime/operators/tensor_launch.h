@@ -5,7 +5,8 @@
 // the workspace.
 //
 // A gradient that is a sum over one row axis is given with the shape of its input. That shape says
-// which leading axes are the outer one, and which the inner.
+// which leading axes are the outer one, and which the inner. With parts, all leading axes are outer
+// ones, and each operand has its inner rows after them.
 #pragma once
 
 #include <optional>
@@ -17,12 +18,19 @@
 
 namespace nj {
 
-// A tensor as one of the kernel's operands.
+// A tensor as one of the kernel's operands. Its axes are those of any extent, then leading ones,
+// which broadcast to the launch's, then any of a part's inner rows, and then those of a row.
 struct Binding {
   std::string_view name;  // For messages.
   const Tensor* tensor = nullptr;
-  // How many of its axes are leading ones, which broadcast to the launch's. The rest form a row.
   size_t leading = 0;
+  size_t extent_axes = 0;
+  size_t inner_axes = 0;
+  size_t lacking = 0;        // How many of the launch's last leading axes it has no axis for.
+  int64_t inner_stride = 0;  // In a part.
+  const normjit_extent* extent = nullptr;
+
+  size_t first_row_axis() const { return extent_axes + leading + inner_axes; }
 };
 
 class TensorLaunch {
@@ -56,6 +64,8 @@ class TensorLaunch {
   };
 
   bool has_column_sums() const;
+  bool has_parts() const { return kernel_.parameters.inner[0] > 0; }
+  void make_it_one_launch();
   void find_first_inner_axis(std::span<const Binding> bindings);
   void add_slot(const OperandSpec& spec, const Binding& binding);
   void route_through_copy(Slot& slot);
@@ -74,6 +84,7 @@ class TensorLaunch {
   Axis outer_;
   Axis inner_;
   std::vector<Axis> looped_;
+  std::vector<normjit_extent> extents_;
   size_t kernel_workspace_ = 0;
   size_t copies_size_ = 0;
 };

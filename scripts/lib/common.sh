@@ -74,15 +74,22 @@ need_python() {
   touch "$stamp"
 }
 
-# One example needs them. Neither Debian 12 nor ONNX Runtime's wheel has them, but conda-forge does.
-need_onnxruntime_headers() {
-  local folder=$BUILD_DIR/onnxruntime
-  if [[ -n ${NORMJIT_ONNXRUNTIME:-} || -d $folder/include ]] || ! command -v micromamba >/dev/null; then
+# Installs one package of conda-forge, without its dependencies, in a folder of the build. It does
+# nothing if the variable that is named says where the package is already.
+need_conda_package() {
+  local variable=$1 folder=$BUILD_DIR/$2 package=$3
+  if [[ -n ${!variable:-} || -d $folder/include ]] || ! command -v micromamba >/dev/null; then
     return
   fi
-  say "installing ONNX Runtime's headers into $folder"
+  say "installing $package into $folder"
   micromamba create --quiet --yes --no-deps --prefix "$folder" --override-channels \
-    --channel conda-forge 'onnxruntime-cpp=1.24.2=*cpu' || say "that failed; going on without them"
+    --channel conda-forge "$package" || say "that failed; going on without it"
+}
+
+# Examples and tests use ONNX Runtime's headers and ggml. Debian 12 has neither.
+need_conda_packages() {
+  need_conda_package NORMJIT_ONNXRUNTIME onnxruntime 'onnxruntime-cpp=1.24.2=*cpu'
+  need_conda_package NORMJIT_GGML ggml 'llama.cpp=9222=cpu*'
 }
 
 # NVIDIA's wheels stand in for a missing CUDA toolkit.

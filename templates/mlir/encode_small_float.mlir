@@ -27,9 +27,14 @@ llvm.func internal @{{name}}(%x: {{floats}}) -> {{integers}} attributes {always_
   %sign = arith.xori %bits, %magnitude : {{integers}}
   %narrow_sign = arith.shrui %sign, %sign_shift : {{integers}}
   %signed = arith.ori %unsigned, %narrow_sign : {{integers}}
-  // All ones is a NaN in each of these types.
+{{^has_nan}}
+  llvm.return %signed : {{integers}}
+{{/has_nan}}
+{{#has_nan}}
+  // All ones is a NaN in each type that has one.
   %is_nan = arith.cmpi sgt, %magnitude, %exponent_mask : {{integers}}
   %nan_bits = arith.extsi %is_nan : {{flags}} to {{integers}}
   %code = arith.ori %signed, %nan_bits : {{integers}}
   llvm.return %code : {{integers}}
+{{/has_nan}}
 }

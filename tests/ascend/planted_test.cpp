@@ -76,7 +76,7 @@ TEST_CASE("the model catches two cores on one row") {
 }
 
 TEST_CASE("the compiler doubles refuse what the device compiler does, and their log is shown") {
-  check_mentions(outcome("void run(", "TPipe pipe;", "TPipe pipe; eps /= most_rows;"),
+  check_mentions(outcome("void run(", "TPipe pipe;", "TPipe pipe; eps0 /= most_rows;"),
                  "a scalar cast");
   check_mentions(outcome("void run(", "TPipe pipe;", "TPipe pipe; eps = bfloat16_t();"),
                  "bfloat16_t");

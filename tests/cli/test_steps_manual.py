@@ -1,4 +1,4 @@
-"""What docs/steps.md shows is what the command does."""
+"""What the manual shows of steps is what the command does."""
 
 import json
 import re
@@ -7,7 +7,11 @@ from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs" / "steps.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = "".join(
+    (DOCS / f"{name}.md").read_text(encoding="utf-8")
+    for name in ("steps", "quantization", "attention")
+)
 
 
 def fenced(language):
@@ -15,11 +19,13 @@ def fenced(language):
 
 
 DESCRIPTIONS = fenced("json")
+QUANTS = re.findall(r'\| `(\{"(?:dtype|format)".*\})` \|$', PAGE, re.MULTILINE)
 ERRORS = re.findall(r"^\| `(\{.*)` \| `(step \d+: .*)` \|$", PAGE, re.MULTILINE)
 
 
 def test_no_example_is_overlooked():
     assert len(DESCRIPTIONS) == PAGE.count("```json") > 0
+    assert len(QUANTS) > 0
     assert len(ERRORS) == PAGE.count("`step ") > 0
 
 
@@ -29,7 +35,14 @@ def test_each_description_runs_and_passes(normjit, text):
     assert result.returncode == 0, result.stderr
     trial = json.loads(result.stdout)
     assert trial["passed"]
-    assert len(trial["op"]["steps"]) == len(json.loads(text)["steps"])
+    assert len(trial["op"].get("steps", [])) == len(json.loads(text).get("steps", []))
+
+
+@pytest.mark.parametrize("quant", QUANTS)
+def test_each_quant_is_accepted(normjit, quant):
+    flags = ["--norm", "rms", "--hidden", 256, "--dtype", "bf16", "--quant", quant]
+    result = normjit("emit", "--stage", "ir", *flags)
+    assert result.returncode == 0, result.stderr
 
 
 def test_the_command_prints_what_is_shown(normjit):

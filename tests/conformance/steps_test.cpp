@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "runtime/core/numeric.h"
-#include "runtime/core/op_operands.h"
 #include "tests/support/random_chain.h"
 #include "tests/support/recipes.h"
 #include "tests/support/target.h"
@@ -16,11 +15,6 @@ namespace {
 
 void check_chain(const Op& op, int64_t outer, int64_t inner, uint64_t seed = 1) {
   check_op(op, outer * inner, {.seed = seed, .inner = inner}, {.inner = inner});
-}
-
-Operand slot_of(const Op& op, std::string_view name) {
-  const std::vector<OperandSpec> operands = operands_of(op);
-  return find_operand(operands, name)->slot;
 }
 
 // One f32 row through the steps, and then into y.
@@ -190,7 +184,18 @@ TEST_CASE("any chain meets the contract") {
   for (uint64_t seed = 0; seed < count; ++seed) {
     const Op op = random_op_for(target(), engine, random_chain);
     const auto inner = static_cast<int64_t>(1 + (seed % 5));
-    check_chain(op, ceil_div(rows_for(op), inner), inner, seed);
+    const int64_t rows = round_up(rows_for(op), inner);
+    INFO(to_json(op).dump());
+    const Data inputs = random_inputs(op, rows, {.seed = seed, .inner = inner});
+    const Data outputs = launch(op, rows, inputs, {.inner = inner});
+    if (check_contract(op, rows, inputs, outputs, kSampleSize).passed()) {
+      continue;
+    }
+    // One close rounding before a norm moves its whole row, and these rows are few. So the share
+    // is then taken over the contract's own sample, and all else must hold in both.
+    const Verdict but_for_the_share = check_contract(op, rows, inputs, outputs);
+    CHECK_MESSAGE(but_for_the_share.passed(), but_for_the_share.failure);
+    check_chain(op, ceil_div(rows_for(op, kContractSampleSize), inner), inner, seed);
   }
 }
 

@@ -80,6 +80,9 @@ void check_sweeps(const ir::Program& program) {
   CHECK(is_well_ordered(program, ir::plan_sweeps(program, {})));
   const std::vector<ir::Sweep> keeping = ir::plan_sweeps(program, ir::crossing_values(program));
   CHECK(is_well_ordered(program, keeping));
+  std::vector<ir::Value> with_groups = ir::group_results(program);
+  std::ranges::copy(ir::crossing_values(program, with_groups), std::back_inserter(with_groups));
+  CHECK(is_well_ordered(program, ir::plan_sweeps(program, with_groups)));
   std::set<ir::Value> evaluated;
   for (const ir::Sweep& sweep : keeping) {
     for (const ir::Value value : sweep.body) {

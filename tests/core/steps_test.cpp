@@ -71,6 +71,78 @@ TEST_CASE("a fixed name keeps its slot, and any other takes the last that is fre
         "x@0:bf16[128] >k@23:i8[128] >k_scale@22:f32[2]");
 }
 
+TEST_CASE("rotations, indices and parts have one canonical form, and their slots") {
+  const Op op = parse_op_text(R"({"parts": [
+      {"steps": [{"width": 64, "rope": "NeoX", "section_order": "chunked"}, {"store": "q"}],
+       "inner": 8, "hidden": 64, "from": "x"},
+      {"from": "v", "hidden": 32, "steps": [{"at": "slots", "store": "cache"}]}],
+      "dtype": "bf16", "dtypes": {"slots": "int32", "positions": "i64"}})");
+  CHECK(to_code_json(op).dump() ==
+        R"({"dtype":"bf16","dtypes":{"slots":"i32"},"parts":[)"
+        R"({"hidden":64,"steps":[{"rope":"neox"},{"store":"q"}]},)"
+        R"({"from":"v","hidden":32,"steps":[{"store":"cache","at":"slots"}]}]})");
+  CHECK(parse_op_text(op.to_json()) == op);
+  CHECK(operands_text(op) ==
+        "x@0:bf16[64] cos_sin@23:bf16[64] positions@22:i64[1] v@21:bf16[32] "
+        "slots@20:i32[1] >q@10:bf16[64] >cache@19:bf16[32]");
+}
+
+TEST_CASE("an unknown step is named, whatever the order of its keys") {
+  expect_refused(R"({"per": "column", "mull": "w"})", R"(step 1: "mull" is not a step)");
+  expect_refused(R"({"store": null})", "step 1: store cannot be null");
+  expect_refused(R"({"eps": 1})", "step 1: it names no step");
+}
+
+TEST_CASE("a wrong rotation or index is refused") {
+  const auto before_store = [](const char* steps) {
+    return std::string(steps) + R"(, {"store": "y"})";
+  };
+  expect_refused(before_store(R"({"rope": "neox", "width": 63})"), "step 1: width must be an even");
+  expect_refused(before_store(R"({"rope": "neox", "width": 130})"), "from 2 to hidden (128)");
+  expect_refused(before_store(R"({"rope": "neox", "sections": [32, 32]})"),
+                 "three counts of pairs");
+  expect_refused(before_store(R"({"rope": "neox", "sections": [32, 32, 32]})"), "add up to 96");
+  expect_refused(before_store(R"({"rope": "neox", "section_order": "interleaved"})"),
+                 "needs sections");
+  expect_refused(before_store(R"({"rope": "neox"}, {"rope": "neox", "width": 64})"),
+                 R"(step 2: "cos_sin" has rows of 64 here, but of 128 before)");
+  expect_refused(before_store(R"({"add": "positions"}, {"rope": "neox"})"), "needs the name");
+  expect_refused(R"({"rope": "neox", "width": 40}, {"quant": {"format": "mxfp8"}})",
+                 "a multiple of 16");
+  expect_refused(R"({"store": "y", "at": "slots"})", "at has no gradient",
+                 R"(, "backward": ["x"])");
+  expect_refused(R"({"store": "y", "at": "slots"})", "must be i32 or i64",
+                 R"(, "dtypes": {"slots": "f32"})");
+  expect_refused(R"({"store": "y", "at": "a b"})", "is not a name");
+  expect_refused(before_store(R"({"rope": "neox"})"), "the op's inputs are x",
+                 R"(, "backward": ["cos_sin"])");
+  CHECK_THROWS_WITH(
+      parse_op_text(R"({"hidden": 2048, "dtype": "f32", "steps": [{"rope": "neox"}]})"),
+      doctest::Contains("at most 1024 columns"));
+}
+
+TEST_CASE("a wrong part is named by its position") {
+  const auto expect_second_refused = [](const char* part, const char* cause,
+                                        const char* more = "") {
+    const std::string text = fmt::format(R"({{"dtype": "f32"{}, "parts": [
+        {{"hidden": 8, "inner": 2, "steps": [{{"mul": "w", "per": "column"}}, {{"store": "y"}}]}}, {{{}}}]}})",
+                                         more, part);
+    CHECK_THROWS_WITH(parse_op_text(text), doctest::Contains(cause));
+  };
+  expect_second_refused(R"("from": "k", "hidden": 8, "steps": [{"store": "y"}])",
+                        R"(part 2: step 1: "y" is stored twice)");
+  expect_second_refused(R"("hidden": 8, "steps": [{"store": "z"}])",
+                        R"(part 2: "x" has 1 inner rows here)");
+  expect_second_refused(R"("from": "k", "steps": [{"store": "z"}])",
+                        R"(part 2: the key "hidden" is required)");
+  expect_second_refused(R"("from": "k", "hidden": 8, "steps": [{"act": "silu"}])",
+                        "part 2: step 1: the chain ends");
+  const char* shares_weight =
+      R"("from": "k", "hidden": 8, "steps": [{"mul": "w", "per": "column"}, {"store": "z"}])";
+  expect_second_refused(shares_weight, "which several parts read", R"(, "backward": ["w"])");
+  expect_second_refused(shares_weight, "hidden cannot stand beside parts", R"(, "hidden": 8)");
+}
+
 TEST_CASE("the typed form is the JSON") {
   namespace step = normjit::step;
   const normjit::Op typed{
@@ -126,10 +198,10 @@ TEST_CASE("a forward short form and its steps are one program") {
 
 TEST_CASE("an error names its step, and says what is wrong") {
   expect_refused(
-      R"({"norm": "rms"}, {"rope": "neox"})",
-      R"(step 2: "rope" is not a step; the steps are norm, add, mul, act, round, store, quant)");
+      R"({"norm": "rms"}, {"twist": "neox"})",
+      R"(step 2: "twist" is not a step; the steps are norm, add, mul, act, round, store, quant, rope)");
   expect_refused(R"({"norm": "rms"}, "store")", "step 2: a step, such as");
-  expect_refused("{}", "step 1: {} is not a step");
+  expect_refused("{}", "step 1: it names no step");
   expect_refused(R"({"add": "a", "mul": "b"})", "step 1: add and mul are two steps");
   expect_refused(R"({"mul": "w", "ofset": 1})", R"(did you mean "offset")");
   expect_refused(R"({"mul": "w", "per": "head"})", "step 1: per must be one of element, column");

@@ -73,6 +73,37 @@ TEST_CASE("no byte before or after a row is read") {
   }
 }
 
+TEST_CASE("no index reaches past its table or its cache") {
+  constexpr int64_t kPage = 65536;
+  constexpr int64_t kWidth = 40;
+  constexpr int64_t kRowBytes = kWidth * sizeof(float);
+  // The table, and then the cache, each of which has a guard page on either side.
+  const std::shared_ptr<void> memory = session().allocate(5 * kPage);
+  char* const start = static_cast<char*>(memory.get());
+  for (const int64_t page : {0, 2, 4}) {
+    REQUIRE(mprotect(start + (page * kPage), kPage, PROT_NONE) == 0);
+  }
+  const normjit::Kernel kernel = make_kernel(make_op(
+      kWidth, R"("dtype": "f32", "steps": [{"rope": "neox"}, {"store": "y", "at": "slots"}])"));
+  const std::vector<float> x(kWidth, 1);
+  const std::vector<int64_t> indices = {-1, 0, 1, 2, 3, INT64_MIN, INT64_MAX, int64_t{1} << 32};
+  const normjit::Operand table = kernel.operand("cos_sin");
+  const std::array<normjit_extent, 2> extents = {
+      {{static_cast<normjit_operand>(table), 2, kWidth, 0, 0}, {NORMJIT_Y, 2, kWidth, 1, kWidth}}};
+  for (const int64_t offset : {int64_t{0}, kPage - (2 * kRowBytes)}) {
+    auto* const cache = reinterpret_cast<float*>(start + (3 * kPage) + offset);
+    std::fill_n(cache, 2 * kWidth, 7);
+    kernel.launch(normjit::Launch(std::ssize(indices))
+                      .set(normjit::Operand::x, x.data())
+                      .set(table, start + kPage + offset)
+                      .set(kernel.operand("positions"), indices.data(), 1)
+                      .set(kernel.operand("slots"), indices.data(), 1)
+                      .set(normjit::Operand::y, cache)
+                      .set_extents(extents));
+    CHECK(std::count(cache, cache + (2 * kWidth), 0) == 2 * kWidth);
+  }
+}
+
 TEST_CASE("no schedule changes a bit") {
   const std::vector<std::map<std::string, int64_t>> schedules = {
       {{"batch_rows", 1}, {"stage", 2}},

@@ -36,10 +36,21 @@ const Backend& backend() {
 }
 
 Job job_for(const Op& op, std::string_view arch, std::string_view toolchain) {
-  return {.program = ops::lower(op).back().program,
+  const std::vector<ops::Pass> passes = ops::lower(op);
+  Job job{.program = passes.back().program,
           .arch = std::string(arch),
           .toolchain = std::string(toolchain),
           .schedule = {}};
+  for (size_t part = 0; part + 1 < op.parts.size(); ++part) {
+    job.earlier_parts.push_back(passes[part].program);
+  }
+  return job;
+}
+
+// That of a job's code, which may be for one compute capability alone.
+std::string arch_in(const std::string& ptx) {
+  const size_t begin = ptx.find("sm_", ptx.find("\n.target"));
+  return ptx.substr(begin, ptx.find_first_of(",\n", begin) - begin);
 }
 
 // `report` is what `ptxas -v` prints.
@@ -118,7 +129,7 @@ TEST_SUITE_BEGIN("resources");
 
 TEST_CASE("NVRTC's kernels for models have 16-byte accesses and no local memory") {
   const auto compile = [](const Op& op, const char* arch) {
-    return nvrtc::compile(backend().source(job_for(op, arch, "nvrtc")), cuda::capability_of(arch));
+    return nvrtc::compile(backend().source(job_for(op, arch, "nvrtc")), arch);
   };
   for_model_widths([&](const Op& op, const char* arch) {
     const nvrtc::Output output = compile(op, arch);
@@ -149,8 +160,49 @@ TEST_CASE("MLIR's kernels for models have 16-byte accesses and no local memory" 
 TEST_CASE("models' chains spill nothing, with either toolchain" * doctest::skip(!kCanAssemble)) {
   for (const Op& op : chains_of_models()) {
     INFO(to_json(op).dump());
-    expect_no_local_memory(nvrtc::compile(backend().source(job_for(op, "sm_90", "nvrtc")), 90).log);
+    expect_no_local_memory(
+        nvrtc::compile(backend().source(job_for(op, "sm_90", "nvrtc")), "sm_90").log);
     expect_no_local_memory(assemble(backend().assembly(job_for(op, "sm_90", "mlir")), "sm_90"));
+  }
+}
+
+// Each architecture meets each op, and the two toolchains take turns.
+TEST_CASE("no quant and no size of head spills" * doctest::skip(!kCanAssemble)) {
+  std::vector<Op> ops = {parse_op_text(kLatentParts)};
+  for (const char* quant : kQuants) {
+    ops.push_back(make_op(
+        7168, fmt::format(R"("norm": "rms", "dtype": "bf16", "residual": true, "quant": {{{}}})",
+                          quant)));
+  }
+  for (const int64_t head : {32, 80, 96, 128, 256, 512}) {
+    ops.push_back(parse_op_text(fmt::format(kAttentionParts, head)));
+  }
+  size_t turn = 0;
+  for (const Op& op : ops) {
+    for (const char* arch : kArchs) {
+      INFO(std::string(arch), " ", to_json(op).dump());
+      const std::string ptx = backend().assembly(job_for(op, arch, "mlir"));
+      expect_no_local_memory(
+          ++turn % 2 == 0
+              ? assemble(ptx, arch_in(ptx))
+              : nvrtc::compile(backend().source(job_for(op, arch, "nvrtc")), arch_in(ptx)).log);
+    }
+  }
+}
+
+TEST_CASE("fp4 has its instruction from sm_100 on, and only it ties a kernel to one GPU") {
+  for (const std::string& toolchain : cuda_toolchains()) {
+    const auto ptx_of = [&](const char* format, const char* arch) {
+      const Op op = make_op(
+          128,
+          fmt::format(R"("norm": "rms", "dtype": "bf16", "quant": {{"format": "{}"}})", format));
+      return backend().assembly(job_for(op, arch, toolchain));
+    };
+    const std::string fp4 = ptx_of("nvfp4", "sm_100");
+    CHECK(contains(fp4, "cvt.rn.satfinite.e2m1x2.f32"));
+    CHECK(arch_in(fp4) == "sm_100a");
+    CHECK(arch_in(ptx_of("nvfp4", "sm_90")) == "sm_90");
+    CHECK(arch_in(ptx_of("mxfp8", "sm_100")) == "sm_100");
   }
 }
 

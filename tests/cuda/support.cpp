@@ -19,14 +19,6 @@ normjit::Kernel cuda_kernel(const Op& op, const std::string& toolchain,
                          {.target = target, .schedule = schedule, .context = &context});
 }
 
-Placement misaligned(const Op& op) {
-  Placement placement;
-  for (const OperandSpec& spec : operands_of(op)) {
-    placement.offsets[spec.slot] = 1;
-  }
-  return placement;
-}
-
 Data check_kernel(const normjit::Kernel& kernel, const Op& op, int64_t rows,
                   const DataOptions& data, const Placement& placement) {
   const Data inputs = random_inputs(op, rows, data);

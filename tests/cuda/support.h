@@ -26,9 +26,6 @@ inline cuda_double::Control* driver_double() {
   return cuda_double::control();
 }
 
-// Makes every operand start one element into its buffer.
-Placement misaligned(const Op& op);
-
 // Launches on random data, expects the contract to hold, and returns the outputs.
 Data check_kernel(const normjit::Kernel& kernel, const Op& op, int64_t rows,
                   const DataOptions& data = {}, const Placement& placement = {});

@@ -1,7 +1,11 @@
 // What the kernels do to memory, as the driver double counts it. Both toolchains meet the same
 // exact numbers.
 #include <doctest/doctest.h>
+#include <fmt/core.h>
 
+#include <numeric>
+
+#include "runtime/core/numeric.h"
 #include "tests/cuda/support.h"
 #include "tests/support/recipes.h"
 
@@ -44,7 +48,8 @@ cuda_double::Counters count_launch(const Op& op, const std::string& toolchain, u
     const cuda_double::Traffic traffic =
         traffic_at(placed.args().operands[index_of(spec.slot)].data);
     check_operand(spec, traffic, reads);
-    if (spec.is_shared() && !op.backward.any()) {
+    // A row's scale takes a sweep more, for which it may be cheaper to make y again.
+    if (spec.is_shared() && !op.backward.any() && !op.quant) {
       CHECK(traffic.bytes_read == static_cast<uint64_t>(kRows * spec.row_bytes()));
     }
   }
@@ -92,6 +97,63 @@ TEST_CASE("each row is read once and written once, with at most one barrier a re
           count_launch(make_op(each.width, each.members), toolchain, each.reads);
       CHECK(counters.launches == 1);
       CHECK(counters.barriers == counters.blocks * each.barriers_per_block);
+      CHECK(counters.local_bytes == 0);
+    }
+  }
+}
+
+TEST_CASE("every kind of quant reads each row once, and writes each byte of its outputs once") {
+  if (driver_double() == nullptr) {
+    return;
+  }
+  for (const char* quant : kQuants) {
+    const Op op = make_op(
+        4096,
+        fmt::format(R"("norm": "rms", "dtype": "bf16", "residual": true, "quant": {{{}}})", quant));
+    for (const std::string& toolchain : cuda_toolchains()) {
+      INFO(toolchain, " ", std::string(quant));
+      const normjit::Kernel kernel = cuda_kernel(op, toolchain);
+      PlacedLaunch placed(session(), kernel, kRows, random_inputs(op, kRows));
+      driver_double()->clear_counters();
+      kernel.launch(placed.args());
+      for (const OperandSpec& spec : operands_of(op)) {
+        INFO(spec.name);
+        const auto traffic = traffic_at(placed.args().operands[index_of(spec.slot)].data);
+        const int64_t padding = spec.addressing == Addressing::tiles ? 128 : 4;
+        const int64_t rows = spec.is_arranged() ? round_up(kRows, padding) : kRows;
+        if (spec.is_output || spec.is_matrix()) {
+          CHECK((spec.is_output ? traffic.bytes_written : traffic.bytes_read) ==
+                static_cast<uint64_t>(rows * spec.row_bytes()));
+        }
+      }
+      CHECK(driver_double()->counters().launches == 1);
+      CHECK(driver_double()->counters().local_bytes == 0);
+    }
+  }
+}
+
+TEST_CASE("the parts of attention are one launch, of 16-byte accesses and with no barrier") {
+  if (driver_double() == nullptr) {
+    return;
+  }
+  for (const int64_t head : {32, 64, 80, 96, 128, 256, 512}) {
+    const Op op = parse_op_text(fmt::format(kAttentionParts, head));
+    Data inputs = random_inputs(op, kRows);
+    const std::span<double> slots = inputs[slot_of(op, "slots")].elements();
+    std::iota(slots.begin(), slots.end(), 0);
+    for (const std::string& toolchain : cuda_toolchains()) {
+      INFO(toolchain, " ", head);
+      const normjit::Kernel kernel = cuda_kernel(op, toolchain);
+      PlacedLaunch placed(session(), kernel, kRows, inputs, {.paging = {.page_size = 16}});
+      driver_double()->clear_counters();
+      kernel.launch(placed.args());
+      for (OperandSpec spec : operands_of(op)) {
+        spec.width *= spec.inner;
+        check_operand(spec, traffic_at(placed.args().operands[index_of(spec.slot)].data), 1);
+      }
+      const cuda_double::Counters counters = driver_double()->counters();
+      CHECK(counters.launches == 1);
+      CHECK(counters.barriers == 0);
       CHECK(counters.local_bytes == 0);
     }
   }

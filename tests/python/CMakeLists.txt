@@ -7,7 +7,7 @@ set(pytest ${Python_EXECUTABLE} -m pytest -q)
 # OpenMP's threads would otherwise spin on the cores that other tests need, and malloc would fault
 # in every large tensor anew.
 set(environment PYTHONPATH=${NORMJIT_PYTHON_PATH} OMP_WAIT_POLICY=passive
-  MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=4000000000)
+  MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=4000000000 NORMJIT_GGML_CPU=${NORMJIT_GGML_CPU})
 
 normjit_test(python COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR} ENVIRONMENT ${environment})
 # It is long, so ctest should start it early.

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "runtime/core/numeric.h"
+#include "runtime/core/op_operands.h"
 #include "runtime/core/short_form.h"
 #include "runtime/core/text.h"
 #include "runtime/devices/device.h"
@@ -43,7 +44,7 @@ bool is_within_limits(const Op& op, const Target& limited) {
   };
   const auto fits = [&](const OperandSpec& spec) {
     const bool is_ragged = spec.is_wide() && spec.row_bytes() % 32 != 0;
-    return has_type(spec.dtype) && !(is_310p && is_ragged);
+    return has_type(spec.dtype) && !spec.has_extent() && !(is_310p && is_ragged);
   };
   const auto rounds_as_it_can = [&](const Step& step) {
     const auto* round = std::get_if<step::Round>(&step);
@@ -68,6 +69,21 @@ const Target& target() {
 
 Op make_op(int64_t hidden, std::string_view members) {
   return parse_op_text(fmt::format(R"({{"hidden": {}, {}}})", hidden, members));
+}
+
+Operand slot_of(const Op& op, std::string_view name) {
+  const std::vector<OperandSpec> operands = operands_of(op);
+  const OperandSpec* spec = find_operand(operands, name);
+  REQUIRE(spec != nullptr);
+  return spec->slot;
+}
+
+Placement misaligned(const Op& op) {
+  Placement placement;
+  for (const OperandSpec& spec : operands_of(op)) {
+    placement.offsets[spec.slot] = 1;
+  }
+  return placement;
 }
 
 normjit::Kernel make_kernel(const Op& op, normjit::KernelOptions options) {
@@ -124,7 +140,7 @@ void check_op(const Op& op, int64_t rows, const DataOptions& data, const Placeme
 }
 
 int64_t rows_for(const Op& op, int64_t elements) {
-  return std::max<int64_t>(ceil_div(elements, op.hidden), 3);
+  return std::max<int64_t>(ceil_div(elements, row_elements(op)), 3);
 }
 
 bool same_bits(std::span<const double> a, std::span<const double> b) {

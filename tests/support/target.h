@@ -24,6 +24,11 @@ Session& session();
 // A description, given as the members of its JSON object: R"("norm": "rms", "dtype": "f32")".
 Op make_op(int64_t hidden, std::string_view members);
 
+Operand slot_of(const Op& op, std::string_view name);
+
+// Every operand lies one element past an aligned address.
+Placement misaligned(const Op& op);
+
 // `options` may choose the threads and the schedule.
 normjit::Kernel make_kernel(const Op& op, normjit::KernelOptions options = {});
 

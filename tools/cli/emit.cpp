@@ -16,11 +16,11 @@ constexpr auto kStages = std::to_array<std::string_view>({"steps", "ir", "source
 
 // The op as a description with steps, one to a line.
 std::string print_steps(const Op& op) {
-  const Json description = to_json(is_short_form(op) ? in_steps(op) : op);
+  const Json description = to_json(in_steps(op));
   std::vector<std::string> members;
   for (const auto& [key, value] : description.as_object("the op")) {
     std::string text = value.dump();
-    if (key == "steps") {
+    if (key == "steps" || key == "parts") {
       std::vector<std::string> lines;
       std::ranges::transform(value.as_array(key), std::back_inserter(lines), &Json::dump);
       text = fmt::format("[\n  {}]", join(lines, ",\n  "));

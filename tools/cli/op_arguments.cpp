@@ -32,7 +32,7 @@ Key key_for(const normjit::detail::Key<Op, Value>& field) {
     key.form = Form::list;
   } else if constexpr (std::is_same_v<Value, DType>) {
     key.form = Form::word;
-    key.help += ": " + join(dtype_names([](DType dtype) { return !is_quantized(dtype); }));
+    key.help += ": " + join(dtype_names(is_plain));
   } else if constexpr (std::is_enum_v<Value>) {
     key.form = Form::word;
     key.help += ": " + join(normjit::detail::kNames<Value>);

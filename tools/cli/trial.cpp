@@ -36,7 +36,7 @@ std::optional<double> time_reload(const std::string& op_json, Json context_optio
 
 void check_and_time(Session& session, const normjit::Kernel& kernel, Trial& trial) {
   const int64_t checked_rows =
-      std::clamp<int64_t>(kMaxCheckedElements / trial.op.hidden, 1, trial.rows);
+      std::clamp<int64_t>(kMaxCheckedElements / row_elements(trial.op), 1, trial.rows);
   const Placement placement{.inner = usual_inner(trial.op, std::gcd(trial.rows, checked_rows))};
   const Data inputs = random_inputs(trial.op, checked_rows, {.inner = placement.inner});
   std::optional<PlacedLaunch> launch(std::in_place, session, kernel, checked_rows, inputs,
@@ -74,11 +74,12 @@ void TrialArguments::declare(Arguments& arguments) {
 Trial TrialArguments::run(const Op& op) const {
   Trial trial;
   trial.op = op;
-  trial.rows =
-      rows_ > 0 ? rows_ : std::clamp<int64_t>(kDefaultElements / op.hidden, 1, kMaxDefaultRows);
-  if (trial.rows * op.hidden > kMaxElements) {
-    reject("{} rows of {} are more than the {} elements that a trial takes", trial.rows, op.hidden,
-           kMaxElements);
+  trial.rows = rows_ > 0
+                   ? rows_
+                   : std::clamp<int64_t>(kDefaultElements / row_elements(op), 1, kMaxDefaultRows);
+  if (trial.rows * row_elements(op) > kMaxElements) {
+    reject("{} rows of {} are more than the {} elements that a trial takes", trial.rows,
+           row_elements(op), kMaxElements);
   }
   const Json context_options = target_.context_options();
   const std::unique_ptr<Session> session = open_session(target_.target().family);
@@ -139,7 +140,7 @@ void print_trial(const Trial& trial) {
     fmt::print("\n  check   FAILED: {}\n", trial.verdict.failure);
   }
   fmt::print("  speed   {} for {} x {}, {:.1f} GB/s\n", duration_text(trial.launch_seconds),
-             trial.rows, trial.op.hidden, gigabytes_per_second(trial));
+             trial.rows, row_elements(trial.op), gigabytes_per_second(trial));
 }
 
 }  // namespace nj::cli

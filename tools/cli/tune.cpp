@@ -123,7 +123,7 @@ class TuneCommand final : public Command {
   std::vector<Request> read_requests(const Context& context) const {
     const Target target = parse_target(target_);
     if (!traits_of(target.family).can_be_tuned) {
-      fail(NORMJIT_UNSUPPORTED, "{} kernels cannot be tuned", name_of(target.family));
+      fail(NORMJIT_UNSUPPORTED, "{} kernels cannot be tuned", traits_of(target.family).title);
     }
     std::vector<Request> requests;
     std::set<std::string> keys;

@@ -24,13 +24,13 @@ class OutputCheck {
   OutputCheck(const Op& op, const OperandSpec& spec, const Expected& expected)
       : spec_(spec),
         expected_(expected),
-        dtype_(real_type(spec.dtype)),
+        dtypes_(repeating_dtypes(spec)),
         arithmetic_(arithmetic_dtype(op)),
         by_steps_(is_checked_by_steps(op)),
         judges_by_size_(op.backward.any() || is_complex(spec.dtype) || by_steps_) {
     // Only the type that the work was done in can be asked for.
-    if (dtype_ == DType::f64 && (arithmetic_ == DType::f32 || expected.precision == DType::f32)) {
-      dtype_ = DType::f32;
+    if (arithmetic_ == DType::f32 || expected.precision == DType::f32) {
+      std::ranges::replace(dtypes_, DType::f64, DType::f32);
     }
   }
 
@@ -40,21 +40,24 @@ class OutputCheck {
     for (size_t index = 0; index < wanted.size(); ++index) {
       const double want = wanted[index];
       const double got = actual.values()[index];
-      if (got == want || (std::isnan(got) && std::isnan(want))) {
+      const DType dtype = dtypes_[index % dtypes_.size()];
+      // fp4 has no NaN. Its block's scale does.
+      if (got == want || (std::isnan(want) && (std::isnan(got) || dtype == DType::f4e2m1))) {
         ++matching;
         continue;
       }
       const double error = std::abs(got - want);
       const double size = expected_.sizes.values()[index];
       const double slack = by_steps_ ? expected_.slacks.values()[index] : 0;
-      if (!is_quantized(dtype_)) {
+      if (is_real(dtype) && spec_.role != Role::quantized) {
         verdict.largest_error = std::max(verdict.largest_error, error / (1 + std::abs(want)));
       }
-      if (std::isfinite(error) && error <= tolerance_to_match(want, size, slack)) {
+      if (std::isfinite(error) && error <= tolerance_to_match(dtype, want, size, slack)) {
         ++matching;
       } else if (verdict.passed() &&
                  (!std::isfinite(error) ||
-                  !std::islessequal(error, tolerance_of_the_rest(want, got, size) + slack))) {
+                  !std::islessequal(error,
+                                    tolerance_of_the_rest(dtype, want, got, size) + slack))) {
         const auto columns = static_cast<size_t>(actual.columns());
         verdict.failure = fmt::format("{}[{}][{}] is {}, but the reference is {}", spec_.name,
                                       index / columns, index % columns, got, want);
@@ -70,19 +73,19 @@ class OutputCheck {
   double noise(double size) const { return relative_tolerance(arithmetic_) * size; }
 
   // Narrow types match only bit for bit, unless a chain's terms cancel down to its noise.
-  double tolerance_to_match(double want, double size, double slack) const {
-    if (size_of(dtype_) < 4) {
+  double tolerance_to_match(DType dtype, double want, double size, double slack) const {
+    if (size_of(dtype) < 4) {
       return by_steps_ ? noise(size) : 0;
     }
-    return wide_tolerance(dtype_, judges_by_size_ ? size : std::abs(want)) + slack;
+    return wide_tolerance(dtype, judges_by_size_ ? size : std::abs(want)) + slack;
   }
 
-  double tolerance_of_the_rest(double want, double got, double size) const {
-    if (is_quantized(dtype_)) {
-      return step_at(dtype_, std::min(std::abs(want), std::abs(got))) +
+  double tolerance_of_the_rest(DType dtype, double want, double got, double size) const {
+    if (is_quantized(dtype)) {
+      return step_at(dtype, std::min(std::abs(want), std::abs(got))) +
              (by_steps_ ? noise(size) : size);
     }
-    const DType precision = by_steps_ ? dtype_ : expected_.precision;
+    const DType precision = by_steps_ ? dtype : expected_.precision;
     return size_of(precision) < 4 ? 2 * step_at(precision, size) : 0;
   }
 
@@ -99,7 +102,7 @@ class OutputCheck {
 
   const OperandSpec& spec_;
   const Expected& expected_;
-  DType dtype_;
+  std::vector<DType> dtypes_;  // Of its numbers, repeating.
   DType arithmetic_;
   bool by_steps_;
   bool judges_by_size_;

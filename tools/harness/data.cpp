@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <random>
 
+#include "runtime/core/numeric.h"
 #include "runtime/core/op_operands.h"
 #include "runtime/core/short_form.h"
 #include "runtime/core/steps.h"
@@ -12,6 +14,8 @@
 
 namespace nj {
 namespace {
+
+constexpr int64_t kTableRows = 40;
 
 // The standard distributions differ between libraries, and a seed must mean the same everywhere.
 class Noise {
@@ -51,26 +55,63 @@ void shape_row(std::span<double> row, int64_t index, const OperandSpec& spec,
 
 // Weights lie around 1, and so does a chain's every plain factor.
 bool is_factor(const Op& op, const OperandSpec& spec) {
-  return spec.slot == Operand::weight || std::ranges::any_of(op.steps, [&](const Step& step) {
+  return spec.slot == Operand::weight || std::ranges::any_of(steps_of(op), [&](const Step& step) {
            const auto* mul = std::get_if<step::Mul>(&step);
-           return mul != nullptr && *mul == step::Mul{.operand = spec.name, .per = mul->per};
+           return !is_short_form(op) && mul != nullptr &&
+                  *mul == step::Mul{.operand = spec.name, .per = mul->per};
          });
 }
 
 Matrix zero_matrix(const OperandSpec& spec, int64_t rows, const DataOptions& options) {
-  if (spec.layout == Layout::outer) {
+  if (spec.layout == Layout::outer || spec.role == Role::index) {
     return {rows / options.inner, columns_of(spec), options.inner};
   }
-  if (spec.is_shared()) {
-    return {spec.layout == Layout::inner ? options.inner : options.parameter_rows,
-            columns_of(spec)};
+  if (spec.layout == Layout::inner) {
+    return {rows_of(spec, options.inner), columns_of(spec)};
   }
-  return {rows, columns_of(spec)};
+  return {spec.is_shared() ? options.parameter_rows : rows_of(spec, rows), columns_of(spec)};
+}
+
+Noise noise_for(const OperandSpec& spec, const DataOptions& options) {
+  return Noise((options.seed * kFixedNames.size()) + index_of(spec.slot));
+}
+
+// Each angle is arbitrary, so that no two entries can be taken for each other.
+Matrix random_table(const OperandSpec& spec, const DataOptions& options) {
+  Noise noise = noise_for(spec, options);
+  Matrix table(kTableRows, spec.width);
+  for (int64_t index = 0; index < table.rows(); ++index) {
+    const std::span<double> row = table.row(index);
+    for (size_t pair = 0; pair < row.size() / 2; ++pair) {
+      const double angle = 2 * noise.next();
+      row[pair] = round_to(spec.dtype, std::cos(angle));
+      row[pair + (row.size() / 2)] = round_to(spec.dtype, std::sin(angle));
+    }
+  }
+  return table;
+}
+
+// Positions lie in the table. Slots differ from each other, and one in sixteen is negative.
+Matrix random_index(const OperandSpec& spec, int64_t rows, const DataOptions& options) {
+  Noise noise = noise_for(spec, options);
+  Matrix matrix = zero_matrix(spec, rows, options);
+  std::vector<double> slots(static_cast<size_t>(slot_count(matrix)));
+  std::iota(slots.begin(), slots.end(), 0);
+  for (double& value : matrix.elements()) {
+    if (spec.name == kPositionsName) {
+      value = static_cast<double>(noise.below(kTableRows));
+      continue;
+    }
+    std::swap(slots[noise.below(slots.size())], slots.back());
+    value = noise.below(16) == 0 ? -1 : slots.back();
+    slots.pop_back();
+  }
+  return matrix;
 }
 
 Matrix random_matrix(const Op& op, const OperandSpec& spec, int64_t rows,
                      const DataOptions& options) {
-  Noise noise((options.seed * kFixedNames.size()) + index_of(spec.slot));
+  Noise noise = noise_for(spec, options);
   const bool is_near_one = is_factor(op, spec);
   Matrix matrix = zero_matrix(spec, rows, options);
   for (int64_t index = 0; index < matrix.rows(); ++index) {
@@ -93,31 +134,52 @@ void set_true_statistics(const Op& op, int64_t rows, Data& inputs) {
   const std::vector<Statistics> all = reference_statistics(op, rows, inputs);
   for (const OperandSpec& spec : operands_of(op)) {
     const bool is_mean = spec.name == "mean";
-    for (int64_t row = 0;
-         (is_mean || spec.name == "rstd") && is_statistic(op, spec.name) && row < rows; ++row) {
+    const bool is_wanted = (is_mean || spec.name == "rstd") && spec.role == Role::statistic;
+    for (int64_t row = 0; is_wanted && row < std::ssize(all); ++row) {
       inputs.at(spec.slot).row(row)[0] =
           round_to(spec.dtype, is_mean ? all[row].mean : all[row].rstd);
     }
   }
 }
 
-// The type that the operand is the static scale of, if it is one.
-std::optional<DType> scaled_dtype(const Op& op, const OperandSpec& spec) {
+// The values of a quant's input, if the operand is one. Some elements then saturate.
+std::optional<Matrix> quant_input(const Op& op, const OperandSpec& spec,
+                                  const DataOptions& options) {
+  std::map<std::string, double> usual_values;
   for (const Step& step : steps_of(op)) {
-    const auto* quant = std::get_if<step::Quant>(&step);
-    if (quant != nullptr && scale_name(*quant) == spec.name) {
-      return quant->quant.dtype;
+    if (const auto* quant = std::get_if<step::Quant>(&step)) {
+      usual_values.insert({{quant->to + "_scale", 2.5 / largest_of(quant->quant.dtype)},
+                           {quant->to + "_scale_ub", 2.5},
+                           {quant->to + "_global", 700},
+                           {quant->to + "_smooth", 1},
+                           {quant->to + "_offset", -9.5}});
     }
   }
-  return std::nullopt;
+  if (spec.role != Role::statistic || !usual_values.contains(spec.name)) {
+    return std::nullopt;
+  }
+  // In a part, each head has its own.
+  Matrix matrix(spec.layout == Layout::row ? rows_of(spec, 1) : 1, spec.width);
+  Noise noise = noise_for(spec, options);
+  for (double& value : matrix.elements()) {
+    const double spread = matrix.values().size() > 1 ? 0.25 * noise.next() : 0;
+    value = round_to(spec.dtype, usual_values.at(spec.name) * (1 + spread));
+  }
+  return matrix;
 }
 
 }  // namespace
 
+int64_t slot_count(const Matrix& index) {
+  constexpr int64_t kLargestPage = 16;
+  return round_up(index.rows() + 1, kLargestPage);
+}
+
 int64_t usual_inner(const Op& op, int64_t rows) {
   constexpr int64_t kMostInner = 64;
   const bool matters = std::ranges::any_of(operands_of(op), [](const OperandSpec& spec) {
-    return spec.layout == Layout::outer || spec.layout == Layout::inner;
+    return spec.inner == 0 && (spec.layout == Layout::outer || spec.layout == Layout::inner ||
+                               spec.role == Role::index);
   });
   int64_t inner = matters ? kMostInner : 1;
   while (rows % inner != 0) {
@@ -133,11 +195,14 @@ Data random_inputs(const Op& op, int64_t rows, const DataOptions& options) {
     if (spec.is_output) {
       continue;
     }
-    if (const std::optional<DType> quantized = scaled_dtype(op, spec)) {
-      // Small enough that some elements saturate.
-      inputs[spec.slot] = Matrix({round_to(spec.dtype, 2.5 / largest_of(*quantized))});
-    } else if (is_statistic(op, spec.name)) {
-      inputs[spec.slot] = Matrix(rows, 1);
+    if (std::optional<Matrix> values = quant_input(op, spec, options)) {
+      inputs[spec.slot] = std::move(*values);
+    } else if (spec.role == Role::table) {
+      inputs[spec.slot] = random_table(spec, options);
+    } else if (spec.role == Role::index) {
+      inputs[spec.slot] = random_index(spec, rows, options);
+    } else if (spec.role == Role::statistic) {
+      inputs[spec.slot] = Matrix(rows_of(spec, rows), 1);
       takes_statistics = true;
     } else {
       inputs[spec.slot] = random_matrix(op, spec, rows, options);

@@ -1,17 +1,20 @@
 // The values of an op's operands, as doubles and apart from any layout in memory.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <span>
 #include <vector>
 
 #include "runtime/core/op.h"
+#include "tools/harness/row_numbers.h"
 
 namespace nj {
 
 // A matrix with fewer rows than the launch repeats them: one row is a shared weight, and `inner`
-// rows are a weight per head. A complex element takes two columns.
+// rows are a weight per head. A complex element takes two columns, and a block one for each of its
+// numbers.
 class Matrix {
  public:
   Matrix() = default;
@@ -44,10 +47,15 @@ class Matrix {
 
 using Data = std::map<Operand, Matrix>;
 
-// The columns of an operand's matrix.
-inline int64_t columns_of(const OperandSpec& spec) {
-  return spec.width * parts_of(spec.dtype);
+// In an op with parts, a launch's rows are its outer ones, and an operand may have several for
+// each.
+inline int64_t rows_of(const OperandSpec& spec, int64_t rows) {
+  return rows * std::max<int64_t>(spec.inner, 1);
 }
+
+// The slots of the caches that an index places rows in. The matrix of such an output has the
+// launch's rows, and NaN in those that are skipped.
+int64_t slot_count(const Matrix& index);
 
 // What the rows that are normalized look like.
 enum class Distribution : uint8_t {

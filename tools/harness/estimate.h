@@ -47,17 +47,22 @@ inline void accumulate(Estimate& total, const Estimate& term) {
   total.slack += term.slack;
 }
 
-// `tolerance` is the relative error that arithmetic may have made before.
-inline Estimate rounded(const Estimate& a, DType dtype, double tolerance) {
+// A rising function of it that moves in steps. `tolerance` is the relative error that arithmetic
+// may have made before.
+template <typename Function>
+Estimate stepped(const Estimate& a, double tolerance, Function function) {
   const auto value = static_cast<double>(a.value);
   const double reach = (tolerance * a.size) + a.slack;
-  const double result = round_to(dtype, value);
+  const double result = function(value);
   if (!std::isfinite(result) || !std::isfinite(reach)) {
-    return {.value = result};
+    return {.value = result, .slack = std::isfinite(result) && std::isinf(a.slack) ? a.slack : 0};
   }
   return {.value = result,
-          .slack = std::max(round_to(dtype, value + reach) - result,
-                            result - round_to(dtype, value - reach))};
+          .slack = std::max(function(value + reach) - result, result - function(value - reach))};
+}
+
+inline Estimate rounded(const Estimate& a, DType dtype, double tolerance) {
+  return stepped(a, tolerance, [&](double value) { return round_to(dtype, value); });
 }
 
 // A smooth function of it.

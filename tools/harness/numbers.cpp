@@ -29,6 +29,8 @@ Definition definition_of(DType dtype) {
       return {.mantissa_bits = 3, .min_exponent = -6, .largest = 448};
     case DType::f8e5m2:
       return {.mantissa_bits = 2, .min_exponent = -14, .largest = 57344};
+    case DType::f4e2m1:
+      return {.mantissa_bits = 1, .min_exponent = 0, .largest = 6};
     case DType::f32:
       return {.mantissa_bits = 23, .min_exponent = -126, .largest = 0x1.FFFFFEp127};
     case DType::f64:
@@ -36,6 +38,11 @@ Definition definition_of(DType dtype) {
     case DType::c64:
     case DType::c128:
     case DType::i8:
+    case DType::e8m0:
+    case DType::u8:
+    case DType::i16:
+    case DType::i32:
+    case DType::i64:
       break;
   }
   fail(NORMJIT_INTERNAL_ERROR, "{} is not a real floating type", name_of(dtype));
@@ -60,7 +67,7 @@ int code_of(const Definition& type, double magnitude) {
 
 double decode_narrow(DType dtype, int bits) {
   const Definition type = definition_of(dtype);
-  const int sign_bit = 1 << ((8 * size_of(dtype)) - 1);
+  const int sign_bit = dtype == DType::f4e2m1 ? 8 : 1 << ((8 * size_of(dtype)) - 1);
   const int code = bits & (sign_bit - 1);
   const int beyond = code - code_of(type, type.largest);
   const int binade = std::max((code >> type.mantissa_bits) - 1, 0);
@@ -105,6 +112,10 @@ double step_at(DType dtype, double value) {
   if (dtype == DType::i8) {
     return 1;
   }
+  // A sum of codes and a power of two have no rounding of their own.
+  if (dtype == DType::i16 || dtype == DType::e8m0) {
+    return 0;
+  }
   const Definition type = definition_of(dtype);
   return power_of_two(exponent_of(type, value) - type.mantissa_bits);
 }
@@ -113,7 +124,13 @@ double round_to(DType dtype, double value) {
   if (dtype == DType::i8) {
     return std::isnan(value) ? 0 : std::rint(std::clamp(value, -128.0, 127.0));
   }
-  if (dtype == DType::f64 || std::isnan(value)) {
+  if (dtype == DType::i16) {
+    return std::isnan(value) ? 0 : value;
+  }
+  if (dtype == DType::e8m0) {
+    return std::isinf(value) ? std::nan("") : value;
+  }
+  if (dtype == DType::f64 || is_index(dtype) || std::isnan(value)) {
     return value;
   }
   const double largest = definition_of(dtype).largest;
@@ -133,6 +150,10 @@ double read_number(DType dtype, const void* bytes) {
       return load<double>(bytes);
     case DType::i8:
       return load<int8_t>(bytes);
+    case DType::i16:
+      return load<int16_t>(bytes);
+    case DType::e8m0:
+      return load<uint8_t>(bytes) == 255 ? std::nan("") : power_of_two(load<uint8_t>(bytes) - 127);
     default:
       return decode_narrow(dtype,
                            size_of(dtype) == 1 ? load<uint8_t>(bytes) : load<uint16_t>(bytes));
@@ -147,6 +168,10 @@ void write_number(DType dtype, double value, void* bytes) {
     store(bytes, static_cast<float>(rounded));
   } else if (dtype == DType::i8) {
     store(bytes, static_cast<int8_t>(rounded));
+  } else if (dtype == DType::i32) {
+    store(bytes, static_cast<int32_t>(rounded));
+  } else if (dtype == DType::i64) {
+    store(bytes, static_cast<int64_t>(rounded));
   } else if (size_of(dtype) == 1) {
     store(bytes, static_cast<uint8_t>(encode_narrow(dtype, rounded)));
   } else {

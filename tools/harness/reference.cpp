@@ -8,7 +8,11 @@ namespace nj {
 
 bool is_checked_by_steps(const Op& op) {
   const bool has_fusions = op.pre_bias || op.x_scale != 1 || op.gate != Gate::none;
-  return !is_short_form(op) || (op.backward.any() && (has_fusions || !op.backward.others.empty()));
+  const Quant quant = op.quant.value_or(Quant());
+  const Quant basic{
+      .dtype = quant.dtype, .scale = quant.scale, .group = quant.group, .keep_y = quant.keep_y};
+  return !is_short_form(op) || quant != basic || quant.scale == QuantScale::column ||
+         (op.backward.any() && (has_fusions || !op.backward.others.empty()));
 }
 
 Expectations reference(const Op& op, int64_t rows, const Data& inputs) {

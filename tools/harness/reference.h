@@ -30,8 +30,8 @@ constexpr double relative_tolerance(DType dtype) {
   return dtype == DType::f64 ? 1e-13 : 5e-6;
 }
 
-// A short form has formulas of its own, which check its expansion too. The gradients of its fusions
-// and all chains are evaluated step by step.
+// A short form has formulas of its own, which check its expansion too. The gradients of its
+// fusions, its quants with further keys, and all chains are evaluated step by step.
 bool is_checked_by_steps(const Op& op);
 
 Expectations reference(const Op& op, int64_t rows, const Data& inputs);

@@ -63,6 +63,19 @@ Estimate subtract_mean(Estimates& row, size_t count) {
   return mean;
 }
 
+// Which of mRoPE's positions a pair follows: time, height or width.
+size_t plane_of(const step::Rope& rope, int64_t pair) {
+  if (!rope.sections) {
+    return 0;
+  }
+  const std::vector<int64_t>& sections = *rope.sections;
+  if (rope.section_order == SectionOrder::interleaved) {
+    const auto plane = static_cast<size_t>(pair % 3);
+    return pair < 3 * sections[plane] ? plane : 0;
+  }
+  return (pair >= sections[0] ? 1U : 0U) + (pair >= sections[0] + sections[1] ? 1U : 0U);
+}
+
 }  // namespace
 
 Estimate activation_of(Activation activation, const Estimate& a) {
@@ -122,22 +135,21 @@ Estimates norm_gradient(const step::Norm& norm, const Estimate& rstd, const Esti
   return result;
 }
 
-Estimate quant_scale(std::span<const Estimate> values, DType dtype) {
-  Estimate range{.value = 1e-10};
-  for (const Estimate& each : values) {
-    const bool is_larger = std::isnan(each.value) || std::abs(each.value) > range.value;
-    range = {.value = is_larger ? std::abs(each.value) : range.value,
-             .size = std::max(range.size, each.size),
-             .slack = std::max(range.slack, each.slack)};
+Estimates rotated(const step::Rope& rope, const std::vector<std::span<const double>>& rows,
+                  int sign, const Estimates& v,
+                  const std::function<Estimate(const Estimate&)>& round_product) {
+  const size_t pairs = (rope.width == 0 ? v.size() : static_cast<size_t>(rope.width)) / 2;
+  Estimates result = v;
+  for (size_t pair = 0; pair < pairs; ++pair) {
+    const std::span<const double> row = rows[plane_of(rope, static_cast<int64_t>(pair))];
+    const Estimate cosine{.value = row.empty() ? std::nan("") : row[pair]};
+    const Estimate sine{.value = row.empty() ? std::nan("") : sign * row[pairs + pair]};
+    const size_t a = rope.pairs == Pairs::neox ? pair : 2 * pair;
+    const size_t b = rope.pairs == Pairs::neox ? pair + pairs : a + 1;
+    result[a] = round_product(v[a] * cosine) - round_product(v[b] * sine);
+    result[b] = round_product(v[b] * cosine) + round_product(v[a] * sine);
   }
-  return range * Estimate{.value = Wide{1} / largest_of(dtype)};
-}
-
-Estimate reciprocal(const Estimate& a) {
-  const double inverse = 1 / a.magnitude();
-  return {.value = 1 / a.value,
-          .size = a.largest_term() * inverse * inverse,
-          .slack = (1 / std::max(a.magnitude() - a.slack, 0.0)) - inverse};
+  return result;
 }
 
 }  // namespace nj

@@ -1,6 +1,7 @@
 // What each step does to one row, forward and backward, on values with their error bounds.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -28,9 +29,10 @@ NormStatistics given_statistics(double mean, double rstd, const Estimates& v);
 Estimates norm_gradient(const step::Norm& norm, const Estimate& rstd, const Estimates& n,
                         const Estimates& g);
 
-// The scale that maps the largest of these values to the largest of a quantized type, unrounded.
-Estimate quant_scale(std::span<const Estimate> values, DType dtype);
-
-Estimate reciprocal(const Estimate& a);
+// `rows` are those of the table that the row's positions name; an empty one is missing. `sign` is
+// -1 to rotate back, and `round_product` does what its name says.
+Estimates rotated(const step::Rope& rope, const std::vector<std::span<const double>>& rows,
+                  int sign, const Estimates& v,
+                  const std::function<Estimate(const Estimate&)>& round_product);
 
 }  // namespace nj

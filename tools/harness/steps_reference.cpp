@@ -4,148 +4,44 @@
 #include <functional>
 #include <numeric>
 
-#include "runtime/core/op_operands.h"
 #include "runtime/core/short_form.h"
 #include "runtime/core/steps.h"
-#include "tools/harness/step_formulas.h"
+#include "tools/harness/quant_formulas.h"
+#include "tools/harness/step_operands.h"
 
 namespace nj {
 namespace {
-
-// An op's operands by name, with the values of its inputs and the results so far.
-class Operands {
- public:
-  Operands(const Op& op, int64_t rows, const Data& inputs)
-      : specs_(operands_of(op)), inputs_(inputs), arithmetic_(arithmetic_dtype(op)) {
-    for (const OperandSpec& spec : specs_) {
-      if (spec.is_output) {
-        const Matrix zeros = zeros_for(spec, rows);
-        results_[spec.slot] = {.values = zeros, .sizes = zeros, .slacks = zeros};
-        sums_[spec.slot].resize(spec.is_column_sum() ? zeros.values().size() : 0);
-      }
-    }
-  }
-
-  DType arithmetic() const { return arithmetic_; }
-
-  // Empty unless the launch has such an input.
-  std::span<const double> input(std::string_view name, int64_t row) const {
-    const OperandSpec* spec = find_operand(specs_, name);
-    return spec == nullptr || spec->is_output ? std::span<const double>()
-                                              : inputs_.at(spec->slot).row(row);
-  }
-
-  // A value for each column. A short form's backward lacks the inputs that make no difference.
-  Estimates spread_input(std::string_view name, int64_t row, int64_t width) const {
-    const std::span<const double> values = input(name, row);
-    Estimates all(static_cast<size_t>(width));
-    for (size_t column = 0; column < all.size() && !values.empty(); ++column) {
-      all[column].value = values[column % values.size()];
-    }
-    return all;
-  }
-
-  // As a `round` step, or a store, would leave a value.
-  Estimate round(const Estimate& a, DType dtype) const {
-    const bool changes_nothing = is_real(dtype) && size_of(dtype) >= size_of(arithmetic_);
-    return changes_nothing ? a : rounded(a, dtype, relative_tolerance(arithmetic_));
-  }
-
-  DType dtype(std::string_view name) const {
-    const OperandSpec* spec = find_operand(specs_, name);
-    return spec == nullptr ? arithmetic_ : spec->dtype;
-  }
-
-  // A row of an output, if the launch has it. A sum adds the row to what it has.
-  void put(std::string_view name, int64_t row, const Estimates& values) {
-    const OperandSpec* spec = find_operand(specs_, name);
-    if (spec == nullptr || !spec->is_output) {
-      return;
-    }
-    const size_t start = results_.at(spec->slot).values.offset(row);
-    for (size_t column = 0; column < values.size(); ++column) {
-      if (spec->is_column_sum()) {
-        accumulate(sums_.at(spec->slot)[start + column], values[column]);
-      } else {
-        set(*spec, start + column, values[column]);
-      }
-    }
-  }
-
-  // From the gradient at each element to that of an input.
-  void put_gradient(const std::string& name, int64_t row, const Estimates& values) {
-    const OperandSpec* spec = find_operand(specs_, gradient_name(name));
-    Estimate total;
-    for (const Estimate& each : values) {
-      accumulate(total, each);
-    }
-    const bool is_per_row = spec != nullptr && spec->layout == Layout::row;
-    put(gradient_name(name), row, is_per_row ? Estimates{total} : values);
-  }
-
-  Expectations finish() && {
-    for (const OperandSpec& spec : specs_) {
-      for (size_t index = 0; spec.is_column_sum() && index < sums_[spec.slot].size(); ++index) {
-        set(spec, index, sums_[spec.slot][index]);
-      }
-    }
-    return std::move(results_);
-  }
-
- private:
-  // A sum over one axis has the rows of its input.
-  Matrix zeros_for(const OperandSpec& spec, int64_t rows) const {
-    if (spec.layout != Layout::outer && spec.layout != Layout::inner) {
-      return {spec.is_column_sum() ? 1 : rows, columns_of(spec)};
-    }
-    const Matrix& model = inputs_.at(find_operand(specs_, spec.name.substr(1))->slot);
-    return {model.rows(), model.columns(), model.run()};
-  }
-
-  void set(const OperandSpec& spec, size_t index, const Estimate& estimate) {
-    Expected& expected = results_.at(spec.slot);
-    expected.values.elements()[index] =
-        round_to(real_type(spec.dtype), static_cast<double>(estimate.value));
-    expected.sizes.elements()[index] = estimate.largest_term();
-    expected.slacks.elements()[index] = estimate.slack;
-  }
-
-  std::vector<OperandSpec> specs_;
-  const Data& inputs_;
-  DType arithmetic_;
-  Expectations results_;
-  std::map<Operand, Estimates> sums_;
-};
 
 // Takes one row through the steps, and its gradient back.
 class RowEvaluation {
  public:
   enum class Statistics : uint8_t { as_the_kernel_has_them, computed };
 
-  RowEvaluation(const std::vector<Step>& steps, int64_t width, Operands& operands, int64_t row,
+  RowEvaluation(const Part& chain, StepOperands& operands, int64_t row,
                 Statistics statistics = Statistics::as_the_kernel_has_them)
-      : steps_(steps),
-        width_(width),
+      : from_(chain.from),
+        steps_(chain.steps),
+        width_(chain.hidden),
         operands_(operands),
         row_(row),
         computes_statistics_(statistics == Statistics::computed) {
-    history_.push_back(operands.spread_input("x", row, width));
-    for (const Step& step : steps) {
+    history_.push_back(operands.spread_input(from_, row, width_));
+    for (const Step& step : steps_) {
       Estimates v = history_.back();
       std::visit([&](const auto& kind) { this->forward(kind, v); }, step);
       history_.push_back(std::move(v));
     }
   }
 
-  // Those of the norm that has `stats`.
-  nj::Statistics statistics() const { return statistics_; }
+  // Those of the norm that has `stats`, if any has.
+  std::optional<nj::Statistics> statistics() const { return statistics_; }
 
   void go_back() {
     Estimates g(static_cast<size_t>(width_));
     for (size_t position = steps_.size(); position-- > 0;) {
       std::visit([&](const auto& kind) { this->backward(kind, position, g); }, steps_[position]);
     }
-    add_gradient("x", g);
+    add_gradient(from_, g);
     for (const auto& [name, gradient] : gradients_) {
       operands_.put_gradient(name, row_, gradient);
     }
@@ -228,33 +124,33 @@ class RowEvaluation {
 
   // A short form's backward is given the sum.
   void forward(const step::Store& store, Estimates& v) {
-    operands_.put(store.name, row_, v);
+    operands_.put(store.name, row_, v, store.at);
     if (!operands_.input(store.name, row_).empty()) {
       v = operands_.spread_input(store.name, row_, width_);
     }
   }
 
   void forward(const step::Quant& step, const Estimates& v) {
-    const Quant& quant = step.quant;
-    const std::string name = scale_name(step);
-    const size_t group = quant.scale == QuantScale::group ? quant.group : v.size();
-    Estimates scales;
-    Estimates q;
-    for (size_t first = 0; first < v.size(); first += group) {
-      const std::span<const Estimate> values = std::span(v).subspan(first, group);
-      scales.push_back(quant.scale == QuantScale::fixed
-                           ? Estimate{.value = operands_.input(name, row_)[0]}
-                           : quant_scale(values, quant.dtype));
-      const Estimate factor = reciprocal(operands_.round(scales.back(), operands_.dtype(name)));
-      for (const Estimate& each : values) {
-        // Many a quotient of two short numbers is a tie, which the reciprocal's last bit would
-        // break.
-        q.push_back(each * factor);
-        q.back().value = in_arithmetic(static_cast<double>(q.back().value));
-      }
-    }
-    operands_.put(name, row_, scales);
-    operands_.put(step.to, row_, q);
+    const auto input = [&](const char* ending) {
+      return operands_.spread_input(step.to + ending, row_, width_);
+    };
+    const Quantized result = quantize(step.quant,
+                                      {.scale = input("_scale"),
+                                       .cap = input("_scale_ub"),
+                                       .global = input("_global"),
+                                       .smooth = input("_smooth"),
+                                       .offset = input("_offset"),
+                                       .scale_dtype = operands_.dtype(step.to + "_scale"),
+                                       .arithmetic = operands_.arithmetic()},
+                                      v);
+    operands_.put(step.to + "_scale", row_, result.scales, step.at);
+    operands_.put(step.to, row_, result.q, step.at);
+  }
+
+  void forward(const step::Rope& rope, Estimates& v) const {
+    v = rotated(rope, operands_.table_rows(row_), 1, v, [&](const Estimate& product) {
+      return operands_.round(product, rope.round_products.value_or(DType::f64));
+    });
   }
 
   // Each turns the gradient of v after its step into that before it.
@@ -294,6 +190,10 @@ class RowEvaluation {
     std::ranges::transform(g, incoming, g.begin(), std::plus());
   }
 
+  void backward(const step::Rope& rope, size_t /*position*/, Estimates& g) const {
+    g = rotated(rope, operands_.table_rows(row_), -1, g, std::identity());
+  }
+
   static void backward(const step::Round& /*round*/, size_t /*position*/, Estimates& /*g*/) {}
   static void backward(const step::Quant& /*quant*/, size_t /*position*/, Estimates& /*g*/) {}
 
@@ -303,19 +203,20 @@ class RowEvaluation {
     std::ranges::transform(total, more, total.begin(), std::plus());
   }
 
+  const std::string& from_;
   const std::vector<Step>& steps_;
   int64_t width_;
-  Operands& operands_;
+  StepOperands& operands_;
   int64_t row_;
   bool computes_statistics_;
   std::vector<Estimates> history_;    // v before each step, and after the last.
   std::map<size_t, Estimate> rstds_;  // Of the norm at each position.
-  nj::Statistics statistics_ = {};
+  std::optional<nj::Statistics> statistics_;
   std::map<std::string, Estimates> gradients_;
 };
 
 // Its steps are plain rms norms, products and stores.
-void evaluate_complex_row(const Op& op, Operands& operands, int64_t row) {
+void evaluate_complex_row(const Op& op, StepOperands& operands, int64_t row) {
   using Complex = std::complex<Wide>;
   const auto multiply_by = [&](std::vector<Complex>& v, const std::string& name) {
     const std::span<const double> a = operands.input(name, row);
@@ -347,29 +248,34 @@ void evaluate_complex_row(const Op& op, Operands& operands, int64_t row) {
 }  // namespace
 
 Expectations steps_reference(const Op& op, int64_t rows, const Data& inputs) {
-  const std::vector<Step> steps = steps_of(op);
-  Operands operands(op, rows, inputs);
-  for (int64_t row = 0; row < rows; ++row) {
-    if (is_complex(op.dtype)) {
-      evaluate_complex_row(op, operands, row);
-      continue;
-    }
-    RowEvaluation evaluation(steps, op.hidden, operands, row);
-    if (op.backward.any()) {
-      evaluation.go_back();
+  StepOperands operands(op, rows, inputs);
+  for (const Part& chain : chains_of(op)) {
+    const int64_t own_rows = operands.enter(chain);
+    for (int64_t row = 0; row < own_rows; ++row) {
+      if (is_complex(op.dtype)) {
+        evaluate_complex_row(op, operands, row);
+        continue;
+      }
+      RowEvaluation evaluation(chain, operands, row);
+      if (op.backward.any()) {
+        evaluation.go_back();
+      }
     }
   }
   return std::move(operands).finish();
 }
 
 std::vector<Statistics> steps_statistics(const Op& op, int64_t rows, const Data& inputs) {
-  const std::vector<Step> steps = steps_of(op);
-  Operands operands(op, rows, inputs);
+  StepOperands operands(op, rows, inputs);
   std::vector<Statistics> all;
-  for (int64_t row = 0; row < rows; ++row) {
-    all.push_back(
-        RowEvaluation(steps, op.hidden, operands, row, RowEvaluation::Statistics::computed)
-            .statistics());
+  for (const Part& chain : chains_of(op)) {
+    const int64_t own_rows = operands.enter(chain);
+    for (int64_t row = 0; row < own_rows; ++row) {
+      const RowEvaluation evaluation(chain, operands, row, RowEvaluation::Statistics::computed);
+      if (const std::optional<Statistics> found = evaluation.statistics()) {
+        all.push_back(*found);
+      }
+    }
   }
   return all;
 }

@@ -25,8 +25,8 @@ constexpr int64_t kMaxSampleElements = int64_t{1} << 21;
 
 // Odd, so that the last batch or block is a partial one.
 int64_t count_sample_rows(const Op& op) {
-  const int64_t rows = std::max(kContractSampleSize / op.hidden + 1, kMinSampleRows);
-  const int64_t affordable = std::min(rows, kMaxSampleElements / op.hidden);
+  const int64_t rows = std::max(kContractSampleSize / row_elements(op) + 1, kMinSampleRows);
+  const int64_t affordable = std::min(rows, kMaxSampleElements / row_elements(op));
   return affordable % 2 == 1 ? affordable : affordable + 1;
 }
 
@@ -228,7 +228,7 @@ class Tuner {
 std::vector<int64_t> rows_to_tune(const Op& op, std::vector<int64_t> asked) {
   if (asked.empty()) {
     for (const int64_t elements : kUsualElements) {
-      asked.push_back(std::max<int64_t>(1, elements / op.hidden));
+      asked.push_back(std::max<int64_t>(1, elements / row_elements(op)));
     }
   }
   std::ranges::sort(asked);
@@ -236,9 +236,9 @@ std::vector<int64_t> rows_to_tune(const Op& op, std::vector<int64_t> asked) {
   if (asked.size() > kMaxRowCounts) {
     reject("tuning takes at most {} row counts, not {}", kMaxRowCounts, asked.size());
   }
-  if (asked.back() > kMaxElements / op.hidden) {
-    reject("{} rows of {} are more than the {} elements that tuning takes", asked.back(), op.hidden,
-           kMaxElements);
+  if (asked.back() > kMaxElements / row_elements(op)) {
+    reject("{} rows of {} are more than the {} elements that tuning takes", asked.back(),
+           row_elements(op), kMaxElements);
   }
   return asked;
 }

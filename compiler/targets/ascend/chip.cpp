@@ -27,7 +27,7 @@ void check_type(DType dtype, std::string_view owner, const Chip& chip) {
   std::string_view family;
   if (is_complex(dtype)) {
     family = "complex ";
-  } else if (is_quantized(dtype)) {
+  } else if (is_quantized_float(dtype)) {
     family = "fp8 ";
   }
   fail(NORMJIT_UNSUPPORTED, "Ascend {} has no {}{}, the type of {}", chip.name, family,

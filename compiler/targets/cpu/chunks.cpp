@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <numeric>
 
 #include "runtime/core/cpu_abi.h"
@@ -15,9 +16,40 @@ Val address_of(mlir_text::Writer& writer, const Val& row, const Chunk& chunk, in
   return writer.advance(writer.advance(row, chunk.stretch_column, size), chunk.offset * size);
 }
 
+Val fold_lanes(mlir_text::Writer& writer, std::string_view operation, Val value, int64_t parts) {
+  for (int64_t half = value.type.lanes / parts / 2; half > 0; half /= 2) {
+    const auto halves = [&](int64_t first) {
+      const auto source_of = [&](int64_t lane) {
+        return (lane / half * 2 * half) + first + (lane % half);
+      };
+      return writer.shuffle(value, value, lanes_from(parts * half, source_of));
+    };
+    value = writer.apply(operation, {halves(0), halves(half)});
+  }
+  return value;
+}
+
+Val magnitude_bits(mlir_text::Writer& writer, const Val& value) {
+  return writer.cast("arith.bitcast", writer.apply("math.absf", {value}),
+                     value.type.with_element(value.type.element == "f64" ? "i64" : "i32"));
+}
+
 int64_t ChunkAccess::column_of(int64_t lane) const {
   const int64_t half = schedule_.chunk_lanes / 2;
   return schedule_.paired ? (2 * (lane % half)) + (lane / half) : lane;
+}
+
+int64_t ChunkAccess::lane_of(int64_t column) const {
+  return schedule_.paired ? (column / 2) + ((column % 2) * schedule_.chunk_lanes / 2) : column;
+}
+
+Val ChunkAccess::in_column_order(const Val& value) {
+  if (!schedule_.paired) {
+    return value;
+  }
+  return writer_.shuffle(value, value, lanes_from(schedule_.chunk_lanes, [&](int64_t column) {
+                           return lane_of(column);
+                         }));
 }
 
 Val ChunkAccess::load(const Val& row, const Chunk& chunk, DType dtype, int part) {
@@ -36,12 +68,83 @@ Val ChunkAccess::load(const Val& row, const Chunk& chunk, DType dtype, int part)
 }
 
 Val ChunkAccess::decode(const Val& stored, DType dtype) {
-  return schedule_.paired ? unpack_bf16_pairs(stored) : expressions_.decode(stored, dtype);
+  if (schedule_.paired && dtype == DType::bf16) {
+    return unpack_bf16_pairs(stored);
+  }
+  Val value = expressions_.decode(stored, dtype);
+  if (!schedule_.paired) {
+    return value;
+  }
+  const auto lanes =
+      lanes_from(schedule_.chunk_lanes, [&](int64_t lane) { return column_of(lane); });
+  return expressions_.without_payload(writer_.shuffle(value, value, lanes));
 }
 
-Val ChunkAccess::encode(const Vals& parts, DType dtype) {
+Val ChunkAccess::encode(const Vals& parts, DType dtype, bool bounded) {
+  if (is_quantized(dtype) && parts.front().type.element == "f32") {
+    return is_quantized_float(dtype) ? encode_quantized_float(parts.front(), dtype, bounded)
+                                     : encode_quantized_integer(parts.front(), dtype, bounded);
+  }
   return schedule_.paired && dtype == DType::bf16 ? pack_bf16_pairs(parts.front())
                                                   : encode_in_column_order(parts, dtype);
+}
+
+// 16 bits of each f32, in column order. Work on those takes half as many instructions.
+Val ChunkAccess::halves(const Val& value, Half which) {
+  const int64_t lanes = schedule_.chunk_lanes;
+  const Val all = writer_.cast("llvm.bitcast", value, {"i16", 2 * lanes});
+  return writer_.shuffle(
+      all, all, lanes_from(lanes, [&](int64_t column) { return (2 * lane_of(column)) + which; }));
+}
+
+// Adding a power of two whose last bit is worth one step of the narrow type rounds to that step.
+// The sum's lower half then counts the steps, and its upper half tells the binade.
+Val ChunkAccess::encode_quantized_float(const Val& value, DType dtype, bool bounded) {
+  const Format& format = format_of(dtype);
+  const Type words = value.type.with_element("i32");
+  const int least_exponent = 128 - format.exponent_bias;
+  const int raise = 23 - format.mantissa_bits;
+  const auto with = [&](const char* operation, const Val& a, double b) {
+    return writer_.apply(operation, {a, writer_.constant(a.type, b)});
+  };
+  Val size = writer_.apply("math.absf", {value});
+  // What overflows gets the last code, which is NaN in a type that has one.
+  if (!bounded && mlir_text::has_nan(dtype)) {
+    size = expressions_.evaluate({.kind = ir::Kind::min},
+                                 {size, writer_.constant(size.type, format.largest)});
+  }
+  const Val own_power = with("arith.andi", writer_.cast("arith.bitcast", size, words), 0x7F800000);
+  const Val power = with("arith.maxsi", own_power, least_exponent << 23);
+  const Val sum = expressions_.mul_add(writer_.cast("arith.bitcast", power, size.type),
+                                       writer_.constant(size.type, std::ldexp(1.0, raise)), size);
+
+  const Val binades = with("arith.subi", halves(sum, kUpper), (least_exponent + raise) << 7);
+  const Val steps = writer_.intrinsic(
+      "uadd.sat", {with("arith.shrui", binades, 7 - format.mantissa_bits), halves(sum, kLower)});
+  const int sign_bit = 1 << (format.bits - 1);
+  const Val sign =
+      with("arith.andi", with("arith.shrui", halves(value, kUpper), 16 - format.bits), sign_bit);
+  const Val codes = writer_.apply("arith.ori", {with("arith.minui", steps, sign_bit - 1), sign});
+  return format.bits == 8 ? writer_.cast("arith.trunci", codes, codes.type.with_element("i8"))
+                          : expressions_.pack_nibbles(codes);
+}
+
+// Near 1.5 * 2^23, neighbouring floats are one apart, so the addition does the rounding. A NaN
+// keeps its lowest bits, and those must be zero.
+Val ChunkAccess::encode_quantized_integer(Val value, DType dtype, bool bounded) {
+  const double largest = format_of(dtype).largest;
+  const auto with = [&](ir::Kind kind, const Val& a, double b) {
+    return expressions_.evaluate({.kind = kind}, {a, writer_.constant(a.type, b)});
+  };
+  if (!expressions_.conversions().nans_fit_bf16) {
+    value = writer_.select(writer_.compare("ord", value, value), value,
+                           writer_.constant(value.type, 0));
+  }
+  if (!bounded) {
+    value = with(ir::Kind::min, with(ir::Kind::max, value, -largest - 1), largest);
+  }
+  const Val codes = halves(with(ir::Kind::add, value, 0x1.8p23), kLower);
+  return writer_.cast("arith.trunci", codes, codes.type.with_element("i8"));
 }
 
 void ChunkAccess::store(const Val& row, const Chunk& chunk, DType dtype, const Val& encoded,
@@ -65,7 +168,8 @@ Val ChunkAccess::mask(const Val& value, const Chunk& chunk) {
   return writer_.shuffle(value, writer_.constant(value.type, 0), lanes_from(lanes, source_of));
 }
 
-Val ChunkAccess::keep_first(const Val& value, const Chunk& chunk, int64_t columns) {
+Val ChunkAccess::keep_first(const Val& value, const Chunk& chunk, int64_t columns,
+                            const Val& rest) {
   const int64_t lanes = schedule_.chunk_lanes;
   const Val left =
       writer_.apply("arith.subi", {writer_.index(columns - chunk.offset), chunk.stretch_column});
@@ -73,8 +177,7 @@ Val ChunkAccess::keep_first(const Val& value, const Chunk& chunk, int64_t column
       writer_.cast("llvm.bitcast", writer_.cast("arith.trunci", left, {"i32"}), {"i32", 1});
   const Val own =
       writer_.integers(lanes_from(lanes, [&](int64_t lane) { return column_of(lane); }));
-  return writer_.select(writer_.compare("slt", own, writer_.splat(limit, lanes)), value,
-                        writer_.constant(value.type, 0));
+  return writer_.select(writer_.compare("slt", own, writer_.splat(limit, lanes)), value, rest);
 }
 
 Val ChunkAccess::unpack_bf16_pairs(const Val& stored) {
@@ -87,7 +190,7 @@ Val ChunkAccess::unpack_bf16_pairs(const Val& stored) {
 }
 
 // Rounding after packing handles both halves of a chunk at once. It needs no care for NaN: chunks
-// are paired only when all data is bf16, so no NaN has a bit set in its lower half.
+// are paired only when NaNs fit bf16, so none has a bit set in its lower half.
 Val ChunkAccess::pack_bf16_pairs(const Val& value) {
   const int64_t lanes = schedule_.chunk_lanes;
   const Type shorts{"i16", lanes};
@@ -106,9 +209,7 @@ Val ChunkAccess::pack_bf16_pairs(const Val& value) {
   const Val dropped = blend(even, writer_.apply("arith.shli", {odd, sixteen}));
   const Val one = writer_.constant(shorts, 1);
   const Val is_even = writer_.apply("arith.xori", {writer_.apply("arith.andi", {kept, one}), one});
-  const Val deciding =
-      writer_.define(shorts, fmt::format("llvm.intr.usub.sat({0}, {1}) : ({2}, {2}) -> {2}",
-                                         dropped.name, is_even.name, shorts.text()));
+  const Val deciding = writer_.intrinsic("usub.sat", {dropped, is_even});
   const Val carry = writer_.apply("arith.shrui", {deciding, writer_.constant(shorts, 15)});
   return writer_.apply("arith.addi", {kept, carry});
 }
@@ -124,11 +225,7 @@ Val ChunkAccess::encode_in_column_order(const Vals& parts, DType dtype) {
     return writer_.shuffle(encoded, expressions_.encode(parts.back(), real_type(dtype)),
                            lanes_from(2 * lanes, interleave));
   }
-  if (schedule_.paired) {
-    const auto lane_of = [&](int64_t column) { return (column / 2) + ((column % 2) * lanes / 2); };
-    return writer_.shuffle(encoded, encoded, lanes_from(lanes, lane_of));
-  }
-  return encoded;
+  return in_column_order(encoded);
 }
 
 // LLVM would merge the conversion to f16 into each store of its result. Zen 3 takes twice as long

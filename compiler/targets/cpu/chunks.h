@@ -29,16 +29,27 @@ std::vector<int64_t> lanes_from(int64_t count, Function source_of) {
   return lanes;
 }
 
+// Folds each of a vector's equal parts into one lane with `operation`, as a tree.
+Val fold_lanes(mlir_text::Writer& writer, std::string_view operation, Val value, int64_t parts = 1);
+
+// The bits of |value| as integers, which order as the numbers do and put NaN above them all.
+Val magnitude_bits(mlir_text::Writer& writer, const Val& value);
+
 class ChunkAccess {
  public:
   ChunkAccess(mlir_text::Writer& writer, mlir_text::Expressions& expressions,
               const Schedule& schedule)
       : writer_(writer), expressions_(expressions), schedule_(schedule) {}
 
+  // Between a lane and its column, counted from the chunk's first.
+  int64_t column_of(int64_t lane) const;
+  int64_t lane_of(int64_t column) const;
+  Val in_column_order(const Val& value);
+
   // Between a chunk's lanes and its elements as memory holds them. `parts` is one vector, or a
-  // complex operand's two.
+  // complex operand's two. For `bounded`, see ir::Node.
   Val decode(const Val& stored, DType dtype);
-  Val encode(const Vals& parts, DType dtype);
+  Val encode(const Vals& parts, DType dtype, bool bounded = false);
 
   // `row` points at column 0. No byte outside the row is touched.
   Val load(const Val& row, const Chunk& chunk, DType dtype, int part);
@@ -48,11 +59,15 @@ class ChunkAccess {
 
   // The value, with zeros in the lanes that are outside the row.
   Val mask(const Val& value, const Chunk& chunk);
-  // The same, past the row's first `columns`.
-  Val keep_first(const Val& value, const Chunk& chunk, int64_t columns);
+  // The value in the row's first `columns`, and `rest` past them.
+  Val keep_first(const Val& value, const Chunk& chunk, int64_t columns, const Val& rest);
 
  private:
-  int64_t column_of(int64_t lane) const;
+  enum Half : uint8_t { kLower, kUpper };
+
+  Val halves(const Val& value, Half which);
+  Val encode_quantized_float(const Val& value, DType dtype, bool bounded);
+  Val encode_quantized_integer(Val value, DType dtype, bool bounded);
   Val unpack_bf16_pairs(const Val& stored);
   Val pack_bf16_pairs(const Val& value);
   Val encode_in_column_order(const Vals& parts, DType dtype);

@@ -61,4 +61,13 @@ Val Emission::load_buffer_field(size_t operand, size_t offset, const mlir_text::
   return load_argument(offset_of_operand(operand) + offset, type);
 }
 
+void when_stored(mlir_text::Writer& writer, const Row& row, size_t operand,
+                 const std::function<void()>& stores) {
+  if (row.has_place.contains(operand)) {
+    writer.when(row.has_place.at(operand), stores);
+  } else {
+    stores();
+  }
+}
+
 }  // namespace nj::cpu

@@ -54,6 +54,9 @@ struct Row {
   };
 
   std::map<size_t, Val> pointers;       // To column 0 of each operand.
+  std::map<size_t, Vals> table_rows;    // The same for a table, by each plane of its index.
+  std::map<size_t, Val> has_place;      // For an indexed output, whether its index is in range.
+  std::map<size_t, Val> run_strides;    // For an arranged output, the bytes from run to run.
   std::map<size_t, Upcoming> upcoming;  // For the operands to prefetch.
   // From KernelArguments::stream_alignments, for the outputs that this code can stream.
   std::map<size_t, Val> stream_alignments;
@@ -61,5 +64,9 @@ struct Row {
   std::map<ir::Value, Val> scratch;
   std::map<ir::Value, Val> uniforms;  // The scalar and row values that are known so far.
 };
+
+// Writes `stores` so that they are skipped if the row has no place in the output.
+void when_stored(mlir_text::Writer& writer, const Row& row, size_t operand,
+                 const std::function<void()>& stores);
 
 }  // namespace nj::cpu

@@ -12,7 +12,7 @@ namespace nj::cpu {
 namespace {
 
 // Arithmetic passes on the payload of a NaN that it is given, so bf16 data gives only NaNs that fit
-// bf16. Row values of other types are cleaned as they are loaded.
+// bf16. Row values of other types are cleaned as they are loaded, and so is all that is paired.
 bool has_only_bf16_data(const ir::Program& program) {
   return std::ranges::all_of(program.operands, [](const OperandType& spec) {
     return spec.is_output || spec.layout == Layout::row || spec.dtype == DType::bf16;
@@ -29,9 +29,9 @@ std::string summarize(const Processor& processor, const Schedule& schedule) {
 }  // namespace
 
 Source emit(const ir::Program& program, const Processor& processor, const Schedule& schedule) {
-  Emission emission(
-      program, processor, schedule,
-      {.native_f16 = processor.converts_f16, .nans_fit_bf16 = has_only_bf16_data(program)});
+  Emission emission(program, processor, schedule,
+                    {.native_f16 = processor.converts_f16,
+                     .nans_fit_bf16 = schedule.paired || has_only_bf16_data(program)});
   mlir_text::Writer& writer = emission.writer;
   ColumnSums column_sums(emission);
   RowsWriter rows(emission, column_sums);

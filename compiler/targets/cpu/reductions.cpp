@@ -12,7 +12,7 @@ using ir::Kind;
 // An accumulator takes at most this many additions before it is emptied into one of f64. That
 // bounds the rounding error at any width.
 constexpr int64_t kAdditionsPerRun = 64;
-// A pass has at least this many accumulators in all. At two vectors each, they hide the latency of
+// A sweep has at least this many accumulators in all. At two vectors each, they hide the latency of
 // a multiply-add; more would only crowd the registers.
 constexpr size_t kMinAccumulators = 2;
 // A row of so few chunks needs no more than one, since its additions overlap those of the next row.
@@ -24,6 +24,7 @@ struct Total {
   std::optional<ir::Value> b = {};
   const Val* shift = nullptr;
   bool is_max = false;
+  bool is_packed = false;  // Its accumulators hold Stretch::packed_magnitudes().
 
   // The element type of an accumulator, where sums have the type `sums`.
   std::string element(const ir::Program& program, DType sums) const {
@@ -49,11 +50,11 @@ int64_t run_columns(const Emission& emission, const std::vector<Total>& totals) 
          emission.schedule.chunk_lanes;
 }
 
-// One pass over the row.
-class Pass {
+// One sweep over the row that adds things up.
+class Summation {
  public:
-  Pass(Emission& emission, const Row& row, const ir::Sweep& sweep, std::vector<Total> totals,
-       Companion companion)
+  Summation(Emission& emission, const Row& row, const ir::Sweep& sweep, std::vector<Total> totals,
+            Companion companion)
       : emission_(emission),
         writer_(emission.writer),
         row_(row),
@@ -77,8 +78,7 @@ class Pass {
       return merge(rest > 0 ? write_stretch(stretches_end, rest, accumulators) : accumulators);
     }
     const Vals totals = writer_.loop(
-        begin, stretches_end, run, zeros(1, DType::f64, emission_.schedule.chunk_lanes / 2),
-        [&](const Val& first, const Vals& so_far) {
+        begin, stretches_end, run, new_totals(), [&](const Val& first, const Vals& so_far) {
           const Val limit = writer_.apply("arith.addi", {first, writer_.index(run)});
           const Val end = writer_.apply("arith.minsi", {limit, stretches_end});
           return add_run(so_far, write_stretches(first, end, new_accumulators()));
@@ -88,18 +88,26 @@ class Pass {
   }
 
  private:
-  // `copies` accumulators for each total.
-  Vals zeros(size_t copies, DType sums, int64_t lanes) {
+  // For the runs of a wide row to be added to.
+  Vals new_totals() {
     Vals values;
     for (const Total& total : totals_) {
-      values.insert(values.end(), copies,
-                    writer_.constant({total.element(emission_.program, sums), lanes}, 0));
+      values.push_back(writer_.constant(
+          {total.element(emission_.program, DType::f64), emission_.schedule.chunk_lanes / 2}, 0));
     }
     return values;
   }
 
   Vals new_accumulators() {
-    return zeros(copies_, emission_.program.arithmetic, emission_.schedule.chunk_lanes);
+    const ir::Program& program = emission_.program;
+    Vals values;
+    for (const Total& total : totals_) {
+      const std::string element =
+          total.is_packed ? "i16" : total.element(program, program.arithmetic);
+      values.insert(values.end(), copies_,
+                    writer_.constant({element, emission_.schedule.chunk_lanes}, 0));
+    }
+    return values;
   }
 
   // Returns one machine vector for each total.
@@ -110,6 +118,12 @@ class Pass {
       const std::string_view combiner = combiner_of(all);
       for (size_t chunk = 1; chunk < copies_; ++chunk) {
         all = writer_.apply(combiner, {all, accumulators[(index * copies_) + chunk]});
+      }
+      if (totals_[index].is_packed) {
+        const DType dtype = emission_.program[totals_[index].a].dtype;
+        all = magnitude_bits(writer_, emission_.chunks.decode(all, dtype));
+      } else if (emission_.schedule.sums_in_column_order) {
+        all = emission_.chunks.in_column_order(all);
       }
       const int64_t half = all.type.lanes / 2;
       results.push_back(
@@ -161,6 +175,9 @@ class Pass {
   }
 
   Val accumulate(Stretch& stretch, size_t chunk, const Total& total, const Val& accumulator) {
+    if (total.is_packed) {
+      return writer_.apply("arith.maxsi", {accumulator, stretch.packed_magnitudes(total.a, chunk)});
+    }
     // Lanes outside the row are masked here, since they are no longer zero once shifted.
     const auto term = [&](ir::Value value) {
       Val lanes = stretch.value(value, chunk);
@@ -189,11 +206,16 @@ class Pass {
   int64_t stretch_columns_;
 };
 
-std::vector<Total> totals_of(const ir::Program& program, const ir::Sweep& sweep) {
+std::vector<Total> totals_of(const Emission& emission, const ir::Sweep& sweep) {
+  const ir::Program& program = emission.program;
   std::vector<Total> totals;
   for (const ir::Value reduction : sweep.reductions) {
     const ir::Node& node = program[reduction];
-    totals.push_back({.a = node.args[0], .is_max = node.kind == Kind::max_abs});
+    const bool is_max = node.kind == Kind::max_abs;
+    totals.push_back(
+        {.a = node.args[0],
+         .is_max = is_max,
+         .is_packed = is_max && rounds_by_packing(emission.schedule, program[node.args[0]])});
     if (node.args.size() == 2) {
       totals.back().b = node.args[1];
     }
@@ -214,7 +236,7 @@ ir::Sweep repeated(ir::Sweep sweep) {
 }  // namespace
 
 std::vector<mlir_text::Type> total_types(const Emission& emission, const ir::Sweep& sweep) {
-  const std::vector<Total> totals = totals_of(emission.program, sweep);
+  const std::vector<Total> totals = totals_of(emission, sweep);
   const bool has_runs = emission.program.width > run_columns(emission, totals);
   std::vector<mlir_text::Type> types;
   for (const Total& total : totals) {
@@ -227,7 +249,7 @@ std::vector<mlir_text::Type> total_types(const Emission& emission, const ir::Swe
 
 Vals sum_row(Emission& emission, const Row& row, const ir::Sweep& sweep,
              const Companion& companion) {
-  return Pass(emission, row, sweep, totals_of(emission.program, sweep), companion).write();
+  return Summation(emission, row, sweep, totals_of(emission, sweep), companion).write();
 }
 
 Vals sum_row_around(Emission& emission, const Row& row, const ir::Sweep& sweep, ir::Value value,
@@ -235,12 +257,14 @@ Vals sum_row_around(Emission& emission, const Row& row, const ir::Sweep& sweep, 
   const ir::Sweep again = repeated(sweep);
   const std::vector<Total> totals = {{.a = value, .shift = &shift},
                                      {.a = value, .b = value, .shift = &shift}};
-  return Pass(emission, row, again, totals, {}).write();
+  return Summation(emission, row, again, totals, {}).write();
 }
 
 Val first_element(Emission& emission, const Row& row, const ir::Sweep& sweep, ir::Value value) {
   const ir::Sweep again = repeated(sweep);
-  Stretch stretch(emission, row, again, emission.writer.index(0), 1);
+  // A pair's value needs its other column too.
+  const int64_t columns = emission.program.has_pairs() ? emission.program.width : 1;
+  Stretch stretch(emission, row, again, emission.writer.index(0), columns);
   return emission.writer.slice(stretch.value(value, 0), 0, 1);
 }
 

@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "compiler/targets/cpu/reductions.h"
-#include "compiler/targets/cpu/stretch.h"
 #include "runtime/core/cpu_abi.h"
 #include "runtime/core/numeric.h"
 
@@ -104,8 +103,11 @@ void RowValues::provide(Row& row, const Val& position, size_t sweep) {
   }
   for (const ir::Value value : sweeps_[sweep].before) {
     if (const ir::Node& node = program_[value]; node.kind == Kind::store) {
-      store_single(emission_, row.pointers.at(node.operand), row.uniforms.at(node.args[0]),
-                   node.dtype);
+      when_stored(writer_, row, node.operand, [&] {
+        writer_.store(row.pointers.at(node.operand),
+                      emission_.expressions.encode(row.uniforms.at(node.args[0]), node.dtype),
+                      size_of(node.dtype));
+      });
     }
   }
 }
@@ -253,13 +255,7 @@ Val RowValues::evaluate(const ir::Node& node, const Uniforms& known) {
 
 Val RowValues::load_input(const Val& pointer, DType dtype) {
   const Val stored = writer_.load(pointer, {mlir_text::storage_element(dtype), 1}, size_of(dtype));
-  Val value = emission_.expressions.decode(stored, dtype);
-  if (!emission_.expressions.conversions().nans_fit_bf16) {
-    return value;
-  }
-  // A NaN of a wider type must lose its payload, for that to stay true.
-  const Val plain_nan = writer_.constant(value.type, std::numeric_limits<double>::quiet_NaN());
-  return writer_.select(writer_.compare("uno", value, value), plain_nan, value);
+  return emission_.expressions.without_payload(emission_.expressions.decode(stored, dtype));
 }
 
 RowValues::Slots RowValues::allocate(const mlir_text::Type& type) {

@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "compiler/targets/cpu/stretch.h"
+#include "compiler/targets/cpu/addresses.h"
+#include "compiler/targets/cpu/effects.h"
 #include "runtime/core/cpu_abi.h"
 
 namespace nj::cpu {
@@ -32,7 +33,7 @@ void RowsWriter::write_setup() {
     buffers_[operand] = {.data = field(offsetof(Fields, data), "!llvm.ptr"),
                          .outer_stride = field(offsetof(Fields, outer_stride), "i64"),
                          .inner_stride = field(offsetof(Fields, inner_stride), "i64")};
-    if (schedule_.can_stream && type.is_output && type.layout == Layout::element) {
+    if (schedule_.can_stream && type.is_output && type.is_matrix()) {
       stream_alignments_[operand] =
           emission_.load_argument(offsetof(KernelArguments, stream_alignments) + operand, {"i8"});
     }
@@ -118,7 +119,7 @@ void RowsWriter::write_summing_sweep(const Val& batch, const Val& position, size
 void RowsWriter::write_beside_next_batch(const Val& batch, const Val& position, Source source) {
   const Row row = open_row(batch, position, sweeps_.size() - 1, source);
   const auto store_stretch = [&](const Val& column, int64_t columns) {
-    Stretch(emission_, row, sweeps_.back(), column, columns).write_effects();
+    write_effects(emission_, row, sweeps_.back(), column, columns);
   };
   const Val next_batch = writer_.apply("arith.addi", {batch, writer_.index(schedule_.batch_rows)});
   const Row next = open_row(next_batch, position, 0, source);
@@ -135,12 +136,11 @@ void RowsWriter::write_storing_sweep(const Val& batch, const Val& position, Sour
   const int64_t rest = program_.width % columns;
   const Val stretches_end = writer_.index(program_.width - rest);
   if (program_.width > rest) {
-    writer_.loop(named_index("%zero"), stretches_end, columns, [&](const Val& column) {
-      Stretch(emission_, row, sweep, column, columns).write_effects();
-    });
+    writer_.loop(named_index("%zero"), stretches_end, columns,
+                 [&](const Val& column) { write_effects(emission_, row, sweep, column, columns); });
   }
   if (rest > 0) {
-    Stretch(emission_, row, sweep, stretches_end, rest).write_effects();
+    write_effects(emission_, row, sweep, stretches_end, rest);
   }
 }
 
@@ -152,6 +152,7 @@ Row RowsWriter::row_at(const Val& batch, const Val& position) {
     const Val offset = writer_.apply("arith.muli", {number, buffers_.at(operand).inner_stride});
     row.pointers[operand] = writer_.advance(first_row, offset);
   }
+  follow_extents(emission_, writer_.apply("arith.addi", {named_index("%row"), number}), row);
   for (const auto& [value, space] : staging_) {
     row.scratch[value] =
         writer_.advance(space, position, staged_row_bytes(program_, schedule_, value));
@@ -182,7 +183,7 @@ void RowsWriter::choose_prefetches(Row& row, size_t index) {
   const bool fetches_batch =
       schedule_.batch_rows > 1 && !schedule_.pipelined && !sweeps_.back().effects.empty();
   for (size_t operand = 0; operand < program_.operands.size(); ++operand) {
-    if (program_.operands[operand].layout != Layout::element) {
+    if (!program_.operands[operand].is_matrix()) {
       continue;
     }
     const Val& pointer = row.pointers.at(operand);

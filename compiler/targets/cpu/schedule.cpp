@@ -28,6 +28,8 @@ constexpr int64_t kMaxBatchRows = 16;
 constexpr int64_t kMaxStagedBytes = int64_t{64} << 10;
 // Staging costs a store and a load, so it must save more operations than that.
 constexpr int kMinStagedCost = 4;
+// Groups of under half this many columns share the vectors that their scales are computed in.
+constexpr int64_t kSmallGroupsStretch = 128;
 // Far enough ahead to cover the latency of memory.
 constexpr int64_t kPrefetchBytes = 3072;
 
@@ -39,11 +41,22 @@ int64_t input_row_bytes(const ir::Program& program) {
   return bytes;
 }
 
-bool is_all_bf16(const ir::Program& program) {
-  return std::ranges::all_of(program.operands, [](const OperandType& spec) {
-    return !spec.is_wide() || spec.dtype == DType::bf16 || is_quantized(spec.dtype) ||
+// Whether all the data that `is_asked` picks is bf16.
+bool is_all_bf16(const ir::Program& program, bool (OperandType::*is_asked)() const) {
+  return std::ranges::all_of(program.operands, [&](const OperandType& spec) {
+    return !(spec.*is_asked)() || spec.dtype == DType::bf16 || !is_plain(spec.dtype) ||
            spec.is_column_sum();
   });
+}
+
+int64_t choose_stretch_columns(const ir::Program& program, int64_t chunk_lanes) {
+  // A column's partner must be in its stretch.
+  if (program.has_pairs()) {
+    return round_up(program.width, std::max(program.largest_group(), chunk_lanes));
+  }
+  const int64_t group = program.largest_group();
+  const bool has_small_groups = group > 0 && program.groups().front() < kSmallGroupsStretch / 2;
+  return std::max({group, 2 * chunk_lanes, has_small_groups ? kSmallGroupsStretch : 0});
 }
 
 // Roughly, the vector instructions that it takes to compute each value from the inputs.
@@ -51,7 +64,7 @@ std::vector<double> costs_of(const ir::Program& program) {
   std::vector<double> costs(program.size());
   for (ir::Value value = 0; value < program.size(); ++value) {
     const ir::Node& node = program[value];
-    if (is_uniform(node) || node.kind == ir::Kind::load) {
+    if (is_uniform(node) || has_operand(node)) {
       continue;
     }
     costs[value] = node.kind == ir::Kind::round || node.kind == ir::Kind::exp ? kMinStagedCost : 1;
@@ -62,13 +75,19 @@ std::vector<double> costs_of(const ir::Program& program) {
   return costs;
 }
 
-// The costliest crossing values, as many as fit.
-std::vector<ir::Value> choose_staged(const ir::Program& program, const Schedule& schedule,
-                                     int min_cost) {
+// The crossing values that are costly enough, the costliest first.
+std::vector<ir::Value> worth_staging(const ir::Program& program,
+                                     const std::vector<ir::Value>& kept_groups, int min_cost) {
   const std::vector<double> costs = costs_of(program);
-  std::vector<ir::Value> values = ir::crossing_values(program);
+  std::vector<ir::Value> values = ir::crossing_values(program, kept_groups);
   std::erase_if(values, [&](ir::Value value) { return costs[value] < min_cost; });
   std::ranges::sort(values, {}, [&](ir::Value value) { return std::pair(-costs[value], value); });
+  return values;
+}
+
+// As many as fit, from the first on.
+std::vector<ir::Value> fitting(const ir::Program& program, const Schedule& schedule,
+                               std::vector<ir::Value> values) {
   int64_t bytes = 0;
   const auto first_too_many = std::ranges::find_if(values, [&](ir::Value value) {
     bytes += schedule.batch_rows * staged_row_bytes(program, schedule, value);
@@ -76,6 +95,19 @@ std::vector<ir::Value> choose_staged(const ir::Program& program, const Schedule&
   });
   values.erase(first_too_many, values.end());
   return values;
+}
+
+// It takes long from a group's elements to its scale, and the processor cannot look far enough past
+// all the work that waits for it. So scales get a sweep of their own, if there is room.
+std::vector<ir::Value> choose_staged(const ir::Program& program, const Schedule& schedule,
+                                     int min_cost) {
+  std::vector<ir::Value> values = ir::group_results(program);
+  const std::vector<ir::Value> elements = worth_staging(program, values, min_cost);
+  values.insert(values.end(), elements.begin(), elements.end());
+  if (fitting(program, schedule, values) == values) {
+    return values;
+  }
+  return fitting(program, schedule, worth_staging(program, {}, min_cost));
 }
 
 }  // namespace
@@ -97,6 +129,9 @@ bool rounds_by_packing(const Schedule& schedule, const ir::Node& node) {
 
 int64_t staged_row_bytes(const ir::Program& program, const Schedule& schedule, ir::Value value) {
   const ir::Node& node = program[value];
+  if (node.shape == ir::Shape::group) {
+    return bytes_of(program.arithmetic, program.width / node.group);
+  }
   return round_up(program.width, schedule.chunk_lanes) *
          size_of(rounds_by_packing(schedule, node) ? node.dtype : program.arithmetic);
 }
@@ -105,26 +140,28 @@ Schedule choose_schedule(const ir::Program& program, const Processor& processor,
                          const Settings& overrides) {
   Schedule schedule;
   schedule.chunk_lanes = 2 * processor.vector_bytes / size_of(program.arithmetic);
-  schedule.stretch_columns = std::max(program.largest_group(), 2 * schedule.chunk_lanes);
-  schedule.paired = program.arithmetic == DType::f32 && is_all_bf16(program);
+  schedule.stretch_columns = choose_stretch_columns(program, schedule.chunk_lanes);
+  schedule.paired = program.arithmetic == DType::f32 &&
+                    is_all_bf16(program, &OperandType::is_per_element) &&
+                    std::ranges::none_of(program.operands, is_complex, &OperandType::dtype);
+  schedule.sums_in_column_order = schedule.paired && !is_all_bf16(program, &OperandType::is_wide);
 
   const auto batch_rows = static_cast<int64_t>(std::bit_floor<uint64_t>(
       std::clamp<int64_t>(kBatchBytes / input_row_bytes(program), 1, kMaxBatchRows)));
   schedule.batch_rows = setting_in_range(overrides, "batch_rows", batch_rows, 1, 4 * kMaxBatchRows);
-  const std::vector<ir::Sweep> sweeps = ir::plan_sweeps(program, {});
-  schedule.pipelined = setting_in_range(overrides, "pipeline", 1, 0, 1) == 1 && sweeps.size() > 1 &&
-                       !sweeps.back().effects.empty();
   schedule.prefetch_bytes =
       setting_in_range(overrides, "prefetch", kPrefetchBytes, 0, int64_t{1} << 20);
-  const bool has_stores = std::ranges::any_of(program.operands, [](const OperandType& spec) {
-    return spec.is_output && spec.layout == Layout::element;
-  });
+  const bool has_stores = std::ranges::any_of(
+      program.operands, [](const OperandType& spec) { return spec.is_output && spec.is_matrix(); });
   schedule.can_stream = setting_in_range(overrides, "stream", 1, 0, 1) == 1 && has_stores &&
                         processor.has_streaming_stores;
   // 0 stages nothing, 1 what is costly to compute, and 2 all that fits.
   if (const int64_t stage = setting_in_range(overrides, "stage", 1, 0, 2); stage > 0) {
     schedule.staged = choose_staged(program, schedule, stage == 1 ? kMinStagedCost : 0);
   }
+  const std::vector<ir::Sweep> sweeps = ir::plan_sweeps(program, schedule.staged);
+  schedule.pipelined = setting_in_range(overrides, "pipeline", 1, 0, 1) == 1 && sweeps.size() > 1 &&
+                       !sweeps.back().effects.empty();
   return schedule;
 }
 

@@ -31,6 +31,9 @@ struct Schedule {
   // A chunk holds its even columns, then its odd ones. For bf16 that takes one shift or mask each
   // way, where the natural order takes shuffles.
   bool paired = false;
+  // Paired lanes are put back in order before they are added up. A row with a weight of another
+  // type then has the bits that it has with no pairing.
+  bool sums_in_column_order = false;
 
   // These change the speed and no result.
   int64_t batch_rows = 1;  // Rows that finish one sweep before any starts the next.

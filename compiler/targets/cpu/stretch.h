@@ -9,6 +9,7 @@
 
 namespace nj::cpu {
 
+// Each method writes the code for a value the first time that it is asked for.
 class Stretch {
  public:
   // The stretch has `columns` columns, from `first_column` on. This prefetches its inputs.
@@ -18,26 +19,28 @@ class Stretch {
   size_t chunk_count() const { return chunks_.size(); }
   const Chunk& chunk(size_t index) const { return chunks_[index]; }
 
-  // Writes the code for a value the first time that it is asked for. The result has a chunk's
-  // lanes.
+  // With a chunk's lanes.
   Val value(ir::Value value, size_t chunk);
+  // For a value of that shape, with a lane for each of the stretch's groups.
+  Val of_groups(ir::Value value) { return narrow_value(value, 0); }
+  // A node that rounds_by_packing(), as memory holds it.
+  Val packed(ir::Value round, size_t chunk);
+
+  // The same without its signs, and with zeros outside the row. These order as integers do, and
+  // twice as many fit a vector as of the numbers that they stand for.
+  Val packed_magnitudes(ir::Value round, size_t chunk);
 
   // Stages the values that later sweeps restore.
   void save(size_t chunk);
 
-  // The sweep's stores and column sums.
-  void write_effects();
+  void prefetch(size_t operand);
 
  private:
-  void prefetch(size_t operand);
   Val narrow_value(ir::Value value, size_t chunk);
   Val evaluate(ir::Value value, size_t chunk);
-  void add_to_column_sum(ir::Value column_sum, size_t chunk);
-  Val packed(ir::Value round, size_t chunk);
-  Val encode_for(const ir::Node& store, size_t chunk);
-  void store(const ir::Node& node, const Vals& encoded);
-  void store_groups(const ir::Node& store);
-  size_t chunks_in_group(const ir::Node& node) const;
+  Val staged_groups(ir::Value value);
+  Val fold_groups(const ir::Node& node);
+  Val column_numbers(int64_t period, size_t chunk);
 
   Emission& emission_;
   const Row& row_;
@@ -47,14 +50,5 @@ class Stretch {
   std::map<std::pair<ir::Value, size_t>, Val> known_;
   std::map<std::pair<ir::Value, size_t>, Val> packed_;
 };
-
-// Folds each of a vector's equal parts into one lane with `operation`, as a tree.
-Val fold_lanes(mlir_text::Writer& writer, std::string_view operation, Val value, int64_t parts = 1);
-
-// The bits of |value| as integers, which order as the numbers do and put NaN above them all.
-Val magnitude_bits(mlir_text::Writer& writer, const Val& value);
-
-// Stores a value that has a single lane.
-void store_single(Emission& emission, const Val& pointer, const Val& value, DType dtype);
 
 }  // namespace nj::cpu

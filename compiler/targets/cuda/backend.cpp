@@ -40,14 +40,35 @@ std::string_view choose_toolchain(const Job& job) {
   return kMlir;
 }
 
+std::vector<Part> schedule_parts(const Job& job) {
+  const int capability = capability_of(job.arch);
+  if (job.earlier_parts.empty()) {
+    return {{&job.program, choose_schedule(job.program, capability, job.schedule)}};
+  }
+  if (!job.schedule.empty()) {
+    reject("the parts of an op share one CUDA kernel, whose schedule takes no overrides");
+  }
+  std::vector<const ir::Program*> programs;
+  for (const ir::Program& program : job.earlier_parts) {
+    programs.push_back(&program);
+  }
+  programs.push_back(&job.program);
+  std::vector<Part> parts;
+  for (Schedule& schedule : choose_joined_schedules(programs, capability)) {
+    parts.push_back({programs[parts.size()], std::move(schedule)});
+  }
+  return parts;
+}
+
 // Source and launch rules.
 Compiled generate(const Job& job, std::string_view toolchain) {
-  const Schedule schedule = choose_schedule(job.program, capability_of(job.arch), job.schedule);
-  const std::unique_ptr<Writer> writer = toolchain == kMlir
-                                             ? make_mlir_writer(job.program, schedule)
-                                             : make_cpp_writer(job.program, schedule);
+  const std::vector<Part> parts = schedule_parts(job);
+  const std::unique_ptr<Writer> writer =
+      toolchain == kMlir ? make_mlir_writer(parts) : make_cpp_writer(parts);
   Compiled compiled;
-  compiled.launch_rules = write_kernels(*writer, schedule);
+  compiled.earlier_rules = write_kernels(*writer);
+  compiled.launch_rules = std::move(compiled.earlier_rules.back());
+  compiled.earlier_rules.pop_back();
   compiled.sections["source"] = writer->finish();
   compiled.toolchain = toolchain;
   return compiled;
@@ -58,7 +79,8 @@ class CudaBackend final : public Backend {
   std::span<const std::string_view> schedule_keys() const override { return cuda::schedule_keys(); }
 
   std::vector<Settings> candidates(const Job& job) const override {
-    return list_candidates(job.program, capability_of(job.arch));
+    return job.earlier_parts.empty() ? list_candidates(job.program, capability_of(job.arch))
+                                     : Backend::candidates(job);
   }
 
   bool keeps_order(const Job& job) const override {
@@ -80,14 +102,16 @@ class CudaBackend final : public Backend {
     Compiled compiled = generate(job, choose_toolchain(job));
     const std::string& source = compiled.sections["source"];
     const int capability = capability_of(job.arch);
+    const std::string arch =
+        job.arch + (compiled.launch_rules.contains(kExactCapability) ? "a" : "");
     if (compiled.toolchain == kMlir) {
       compiled.sections["binary"] = mlir_toolchain::compile_to_assembly(
           source, {.triple = "nvptx64-nvidia-cuda",
-                   .cpu = job.arch,
+                   .cpu = arch,
                    .features = fmt::format("+ptx{}", gpu_of(capability).first_ptx_version)});
       compiled.toolchain_version = mlir_toolchain::version();
     } else {
-      nvrtc::Output output = nvrtc::compile(source, capability);
+      nvrtc::Output output = nvrtc::compile(source, arch);
       compiled.sections["binary"] = std::move(output.cubin);
       compiled.sections.emplace(kPtxSection, std::move(output.ptx));
       compiled.toolchain_version = nvrtc::version();

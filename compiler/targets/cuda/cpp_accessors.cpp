@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/targets/cuda/transfer.h"
+#include "runtime/core/numeric.h"
 #include "runtime/core/text.h"
 
 namespace nj::cuda {
@@ -46,19 +47,21 @@ std::string word_of(DType dtype, int64_t count, int64_t index) {
   if (dtype == DType::f32) {
     return fmt::format("__float_as_uint(a.at[{}])", index);
   }
-  const auto pair = [&](int64_t first) {
-    return fmt::format("pair_{}(a.at[{}], a.at[{}])", name_of(dtype), first,
-                       std::min(first + 1, count - 1));
+  const int64_t bits = format_of(dtype).bits;
+  const int64_t first = index * 32 / bits;
+  const int64_t pairs = std::min(16 / bits, ceil_div(count - first, 2));
+  const auto placed_pair = [&](int64_t pair) {
+    const int64_t low = first + (2 * pair);
+    return fmt::format("pair_{}(a.at[{}], a.at[{}]){}", name_of(dtype), low,
+                       std::min(low + 1, count - 1),
+                       pair == 0 ? "" : fmt::format(" << {}", 2 * pair * bits));
   };
-  if (size_of(dtype) == 2 || count <= 2) {
-    return pair(2 * index);
-  }
-  return fmt::format("{} | {} << 16", pair(4 * index), pair((4 * index) + 2));
+  return list(pairs, placed_pair, " | ");
 }
 
 // Such as load_bf16x8_by2.
 std::string transfer_name(std::string_view verb, const Term& pointer, Access access) {
-  const bool is_split = access.bytes < access.count * size_of(pointer.dtype);
+  const bool is_split = access.bytes < bytes_of(pointer.dtype, access.count);
   return fmt::format("{}_{}{}x{}{}", verb, pointer.type == Type::shared ? "shared_" : "",
                      name_of(pointer.dtype), access.count,
                      is_split ? fmt::format("_by{}", access.bytes) : "");
@@ -116,7 +119,8 @@ std::string CppAccessors::load(const Term& pointer, Access access, bool is_condi
   const std::string operands =
       fmt::format(": {} : {}{}", word_operands(transfer, "=r"), address_operand(pointer),
                   is_conditional ? ", \"r\"(wanted)" : "");
-  std::string name = transfer_name("load", pointer, access) + (is_conditional ? "_if" : "");
+  std::string name = transfer_name("load", pointer, access) + (is_conditional ? "_if" : "") +
+                     (is_conditional && access.defaults_to_nan ? "_else_nan" : "");
   define(fmt::format("DEVICE {0} {1}(const void* at{2}) {{\n  {0} a;\n  {3}\n  return a;\n}}",
                      packed(pointer.dtype, access.count), name,
                      is_conditional ? ", int wanted" : "",

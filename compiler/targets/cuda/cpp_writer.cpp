@@ -7,8 +7,10 @@
 
 #include "compiler/targets/cuda/cpp_accessors.h"
 #include "compiler/targets/cuda/writers.h"
+#include "compiler/targets/mlir/expressions.h"
 #include "compiler/targets/template.h"
 #include "embedded/templates/cuda/kernel.cu.h"
+#include "runtime/core/cuda_abi.h"
 #include "runtime/core/text.h"
 
 namespace nj::cuda {
@@ -31,7 +33,8 @@ constexpr auto kIntegerOperators = std::to_array<Operator>({{"+", 2},
                                                             {"min", 0},
                                                             {"mul_high", 0},
                                                             {"<", 3},
-                                                            {"&&", 4}});
+                                                            {"&&", 4},
+                                                            {"differ", 0}});
 
 constexpr auto kArgumentNames = std::to_array<std::string_view>(
     {"rows", "inner", "inner_reciprocal", "workers", "eps", "workspace"});
@@ -51,6 +54,8 @@ Operator operator_of(Kind kind) {
       return {"/", 1};
     case Kind::max:
       return {"larger", 0};
+    case Kind::min:
+      return {"smaller", 0};
     case Kind::abs:
       return {"magnitude", 0};
     default:
@@ -81,36 +86,30 @@ std::string type_of(const Term& term) {
 
 class CppWriter final : public Writer {
  public:
-  CppWriter(const ir::Program& program, const Schedule& schedule)
-      : Writer(program), schedule_(schedule) {}
+  using Writer::Writer;
 
   std::string finish() override {
-    Json::Array operands;
-    for (size_t operand = 0; operand < program().operands.size(); ++operand) {
-      operands.emplace_back(
-          Json::Object{{"name", program().operand_name(operand)},
-                       {"type", name_of(real_type(program().operands[operand].dtype))}});
-    }
-    Json values = Json::Object{{"schedule", describe(schedule_)},
-                               {"width", program().width},
+    Json values = Json::Object{{"descriptions", describe_parts()},
                                {"accessors", accessors_.definitions()},
                                {"real", name_of(program().arithmetic)},
                                {"is_double", program().arithmetic == DType::f64},
-                               {"operands", std::move(operands)},
-                               {"has_more_eps", program().eps_count() > 1},
-                               {"quantized_floats", quantized_floats(program())},
+                               {"quantized_floats", quantized_floats(89)},
                                {"kernels", join(kernels_, "\n")}};
-    // A section of the template is named after the type or the node that needs it.
-    for (const ir::Node& node : program().nodes) {
-      values.set(name_of(node.kind), true);
-      values.set(name_of(node.dtype), true);
-      if (is_complex(node.dtype)) {
-        values.set("complex", true);
+    Json::Array parameters;
+    for (const Part& part : parts()) {
+      parameters.push_back(describe_parameter(*part.program, parameters.size()));
+      // A section of the template is named after the type or the node that needs it.
+      for (const ir::Node& node : part.program->nodes) {
+        values.set(name_of(node.kind), true);
+        values.set(name_of(node.dtype), true);
+        if (is_complex(node.dtype)) {
+          values.set("complex", true);
+        }
       }
     }
-    values.set("has_pair_conversion", schedule_.capability >= 80);
-    values.set("has_nan_max", schedule_.capability >= 80 && program().arithmetic == DType::f32);
-    values.set("has_f8_conversion", schedule_.capability >= 89);
+    values.set("parameters", std::move(parameters));
+    values.set("has_pair_conversion", capability() >= 80);
+    values.set("has_nan_max", capability() >= 80 && program().arithmetic == DType::f32);
     return render(embedded::templates_cuda_kernel_cu, values);
   }
 
@@ -120,7 +119,11 @@ class CppWriter final : public Writer {
     comment(head.purpose);
     line(fmt::format("extern \"C\" __global__ void __launch_bounds__({}{})", head.threads,
                      resident));
-    block(fmt::format("{}(const Arguments args)", head.name), body);
+    std::vector<std::string> parameters;
+    for (size_t part = 0; part < parts().size(); ++part) {
+      parameters.push_back(fmt::format("const Arguments{0} args{0}", suffix_of(part)));
+    }
+    block(fmt::format("{}({})", head.name, join(parameters)), body);
     kernels_.push_back(std::exchange(lines_, {}));
     name_counts_.clear();
     variables_.clear();
@@ -168,19 +171,24 @@ class CppWriter final : public Writer {
 
   Term argument(Argument argument) override {
     const std::string text =
-        fmt::format("args.{}", kArgumentNames.at(static_cast<size_t>(argument)));
+        fmt::format("args{}.{}", suffix(), kArgumentNames.at(static_cast<size_t>(argument)));
     return term(argument == Argument::workspace ? Type::global : Type::offset, text,
                 program().arithmetic);
   }
 
   Term epsilon(int index) override {
-    return term(Type::real,
-                index == 0 ? "real(args.eps)" : fmt::format("real(args.more_eps[{}])", index - 1));
+    const std::string field = index == 0 ? "eps" : fmt::format("more_eps[{}]", index - 1);
+    return term(Type::real, fmt::format("real(args{}.{})", suffix(), field));
+  }
+
+  Term tail(size_t byte_offset) override {
+    const size_t word = (byte_offset / sizeof(int64_t)) - KernelArguments::kMoreEps;
+    return term(Type::offset, fmt::format("args{}.rest[{}]", suffix(), word));
   }
 
   Term field(size_t operand, Field field) override {
     return term(field == Field::data ? Type::global : Type::offset,
-                fmt::format("args.{}.{}", program().operand_name(operand),
+                fmt::format("args{}.{}.{}", suffix(), program().operand_name(operand),
                             kFieldNames.at(static_cast<size_t>(field))),
                 real_type(program().operands[operand].dtype));
   }
@@ -224,10 +232,24 @@ class CppWriter final : public Writer {
                                     : call(accessors_.reals(count) + "::all", reals(count), {real});
   }
 
+  Term to_real(const Term& index) override { return call("real", {}, {index}); }
+
+  Term element(const Term& reals, int64_t index) override {
+    return term(Type::real, fmt::format("{}.at[{}]", operand_text(reals, 0), index));
+  }
+
+  Term gather(const std::vector<Term>& all) override {
+    const int64_t count = std::ssize(all);
+    return call(accessors_.reals(count) + "::of", reals(count), all);
+  }
+
   Term compute(const ir::Node& node, const std::vector<Term>& args) override {
+    if (node.kind == Kind::power_of_two) {
+      return call("power_of_two", args[0], {args[0], index(mlir_text::carry_from(node.constant))});
+    }
     if (node.kind == Kind::round) {
       const Term rounded = widen(narrow(spread(args[0], 1), node.dtype));
-      return args[0].type == Type::real ? first(rounded) : rounded;
+      return args[0].type == Type::real ? element(rounded, 0) : rounded;
     }
     const std::vector<Term> alike = spread_alike(args);
     return apply(operator_of(node.kind), alike[0], alike);
@@ -237,8 +259,8 @@ class CppWriter final : public Writer {
     return call("quick_divide", b, spread_alike({a, b}));
   }
 
-  Term keep_first(const Term& reals, const Term& count) override {
-    return call("keep_first", reals, {reals, count});
+  Term keep_first(const Term& reals, const Term& count, const Term& rest) override {
+    return call("keep_first", reals, {reals, count, spread(rest, reals.count)});
   }
 
   Term unless_nan(const Term& value, const Term& fallback) override {
@@ -258,6 +280,10 @@ class CppWriter final : public Writer {
 
   Term first_lane(const Term& real, int64_t lanes) override {
     return lanes == 1 ? real : call(fmt::format("first_lane<{}>", lanes), real, {real});
+  }
+
+  Term other_lane(const Term& real, const Term& bits) override {
+    return call("other_lane", real, {real, bits});
   }
 
   Term part(const Term& pairs, int part) override {
@@ -285,7 +311,12 @@ class CppWriter final : public Writer {
     return call(accessors_.widen(packed.dtype, packed.count), reals(packed.count), {packed});
   }
 
-  Term first(const Term& reals) override { return term(Type::real, reals.text + ".at[0]"); }
+  Term widen_index(const Term& packed) override {
+    const std::string words = let("index_bits", packed).text + ".word";
+    return term(Type::offset, packed.dtype == DType::i32
+                                  ? fmt::format("from_i32({}[0])", words)
+                                  : fmt::format("from_i64({0}[0], {0}[1])", words));
+  }
 
   void store(const Term& pointer, Access access, const Term& reals) override {
     const Term bits = narrow(reals, pointer.dtype);
@@ -295,6 +326,20 @@ class CppWriter final : public Writer {
   void prefetch(const Term& pointer) override { line(fmt::format("prefetch({});", pointer.text)); }
 
  private:
+  Json describe_parameter(const ir::Program& program, size_t part) const {
+    Json::Array operands;
+    for (size_t operand = 0; operand < program.operands.size(); ++operand) {
+      operands.emplace_back(
+          Json::Object{{"name", program.operand_name(operand)},
+                       {"type", name_of(real_type(program.operands[operand].dtype))}});
+    }
+    const int64_t rest = tail_words(program) - int64_t{KernelArguments::kMoreEps};
+    return Json::Object{{"suffix", suffix_of(part)},
+                        {"operands", std::move(operands)},
+                        {"has_more_eps", rest >= 0},
+                        {"rest", rest > 0 ? Json(rest) : Json(false)}};
+  }
+
   Term term(Type type, std::string text, DType dtype = DType::f32) {
     return {.writer = this, .text = std::move(text), .type = type, .dtype = dtype};
   }
@@ -361,7 +406,6 @@ class CppWriter final : public Writer {
     return earlier == 0 ? std::string(name) : fmt::format("{}_{}", name, earlier);
   }
 
-  const Schedule& schedule_;
   CppAccessors accessors_;
   std::vector<std::string> kernels_;
   // Of the kernel that is being written.
@@ -373,8 +417,8 @@ class CppWriter final : public Writer {
 
 }  // namespace
 
-std::unique_ptr<Writer> make_cpp_writer(const ir::Program& program, const Schedule& schedule) {
-  return std::make_unique<CppWriter>(program, schedule);
+std::unique_ptr<Writer> make_cpp_writer(std::span<const Part> parts) {
+  return std::make_unique<CppWriter>(parts);
 }
 
 }  // namespace nj::cuda

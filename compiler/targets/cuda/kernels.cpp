@@ -1,7 +1,10 @@
 // How rows are dealt out to blocks.
 #include "compiler/targets/cuda/kernels.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <cstddef>
 #include <utility>
 
 #include "compiler/targets/cuda/row.h"
@@ -74,7 +77,25 @@ class PersistentLoop {
   Term turn_;
 };
 
-void write_rows_body(KernelState& kernel) {
+// The grid then has workers for the rows of the padding too, which do nothing else.
+void write_padded_row(KernelState& kernel, const Term& first_worker, const Term& worker,
+                      const Term& is_worker) {
+  Writer& writer = kernel.writer;
+  writer.when(first_worker < writer.argument(Argument::workers),
+              [&] { write_row(kernel, worker, is_worker, nullptr); });
+  writer.comment("The padding of the scales.");
+  follow_predecessor(writer, kernel.schedule.capability);
+  RowAddresses addresses(worker);
+  const std::vector<OperandType>& operands = writer.program().operands;
+  for (size_t operand = 0; operand < operands.size(); ++operand) {
+    if (operands[operand].is_arranged()) {
+      addresses.clear_padding(operand, kernel.position.lane, kernel.schedule.row_threads);
+    }
+  }
+}
+
+// `block` counts from the first of those that work on the part.
+void write_rows_body(KernelState& kernel, const Term& block) {
   Writer& writer = kernel.writer;
   const Schedule& schedule = kernel.schedule;
   const bool has_one_row = schedule.block_rows == 1;
@@ -84,7 +105,7 @@ void write_rows_body(KernelState& kernel) {
       .block_row =
           has_one_row ? writer.index(0) : writer.let("block_row", thread / schedule.row_threads),
       .turn = writer.index(0)};
-  const Term first_worker = writer.let("first_worker", writer.block_index() * schedule.block_rows);
+  const Term first_worker = writer.let("first_worker", block * schedule.block_rows);
   const Term worker =
       writer.let("worker", first_worker + writer.to_offset(kernel.position.block_row));
   const Term is_worker = has_one_row
@@ -93,14 +114,38 @@ void write_rows_body(KernelState& kernel) {
   if (schedule.is_persistent()) {
     follow_predecessor(writer, schedule.capability);
     PersistentLoop(kernel, first_worker, is_worker).write();
+  } else if (std::ranges::any_of(writer.program().operands, &OperandType::is_arranged)) {
+    write_padded_row(kernel, first_worker, worker, is_worker);
   } else {
     write_row(kernel, worker, is_worker, nullptr);
   }
 }
 
-// Returns the bytes of shared memory that it uses.
+// Both return the bytes of shared memory that they use.
+
+int64_t write_parts(Writer& writer, bool is_aligned) {
+  int64_t shared_bytes = 0;
+  for (size_t part = 0; part < writer.parts().size(); ++part) {
+    writer.enter_part(part);
+    KernelState kernel{
+        .writer = writer, .schedule = writer.parts()[part].schedule, .is_aligned = is_aligned};
+    if (writer.parts().size() == 1) {
+      write_rows_body(kernel, writer.block_index());
+    } else {
+      constexpr size_t kBlocks = offsetof(KernelArguments::Tail, blocks);
+      const Term begin = writer.tail(kBlocks + offsetof(KernelArguments::Blocks, begin));
+      const Term end = writer.tail(kBlocks + offsetof(KernelArguments::Blocks, end));
+      writer.comment(fmt::format("Part {}.", part + 1));
+      writer.when(both(begin + -1 < writer.block_index(), writer.block_index() < end),
+                  [&] { write_rows_body(kernel, writer.block_index() - begin); });
+    }
+    shared_bytes = std::max(shared_bytes, kernel.shared.bytes());
+  }
+  return shared_bytes;
+}
+
 int64_t write_rows_kernel(Writer& writer, const Schedule& schedule, bool is_aligned) {
-  KernelState kernel{.writer = writer, .schedule = schedule, .is_aligned = is_aligned};
+  int64_t shared_bytes = 0;
   // Without a count of blocks, ptxas spills to make room for a second one. Where that is out of its
   // reach, it does better with no count.
   const int64_t resident =
@@ -111,29 +156,37 @@ int64_t write_rows_kernel(Writer& writer, const Schedule& schedule, bool is_alig
                              : "The same arithmetic, with operands moved one element at a time.",
        .threads = schedule.block_threads(),
        .resident_blocks = schedule.fills_register_file ? 0 : resident},
-      [&] { write_rows_body(kernel); });
-  return kernel.shared.bytes();
+      [&] { shared_bytes = write_parts(writer, is_aligned); });
+  return shared_bytes;
 }
 
 }  // namespace
 
-Settings write_kernels(Writer& writer, const Schedule& schedule) {
-  const ir::Program& program = writer.program();
-  Settings rules;
-  rules.emplace(kChunk, schedule.chunk_columns);
+std::vector<Settings> write_kernels(Writer& writer) {
+  std::vector<Settings> all;
+  bool needs_unaligned = false;
+  for (const auto& [program, schedule] : writer.parts()) {
+    all.push_back({{std::string(kChunk), schedule.chunk_columns},
+                   {std::string(kBlockRows), schedule.block_rows}});
+    for (const OperandType& type : program->operands) {
+      needs_unaligned = needs_unaligned || can_be_unaligned(type, schedule.chunk_columns);
+    }
+  }
+  const auto& [program, schedule] = writer.parts().back();
+  Settings& rules = all.back();
   rules.emplace(kThreads, schedule.block_threads());
-  rules.emplace(kBlockRows, schedule.block_rows);
-  rules.emplace(kPartialBytes, partial_bytes(program));
+  rules.emplace(kPartialBytes, partial_bytes(*program));
   rules.emplace(kSharedBytes, write_rows_kernel(writer, schedule, true));
-  if (std::ranges::any_of(program.operands, [&](const OperandType& spec) {
-        return can_be_unaligned(spec, schedule.chunk_columns);
-      })) {
+  if (needs_unaligned) {
     write_rows_kernel(writer, schedule, false);
   }
   if (schedule.is_persistent()) {
     write_finish_kernel(writer, schedule, rules);
   }
-  return rules;
+  if (converts_to_fp4(writer.parts())) {
+    rules.emplace(kExactCapability, 1);
+  }
+  return all;
 }
 
 }  // namespace nj::cuda

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "compiler/targets/cuda/schedule.h"
 #include "compiler/targets/cuda/writer.h"
 
 namespace nj::cuda {
 
-// Writes all the kernels of the writer's program, and returns their launch rules.
-Settings write_kernels(Writer& writer, const Schedule& schedule);
+// Writes all the kernels of the writer's parts, and returns the launch rules of each. The last part
+// also has those of the kernels themselves.
+std::vector<Settings> write_kernels(Writer& writer);
 
 }  // namespace nj::cuda

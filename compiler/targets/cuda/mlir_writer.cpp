@@ -8,6 +8,7 @@
 #include <numeric>
 #include <utility>
 
+#include "compiler/targets/cuda/mlir_words.h"
 #include "compiler/targets/cuda/transfer.h"
 #include "compiler/targets/cuda/writers.h"
 #include "compiler/targets/mlir/expressions.h"
@@ -28,73 +29,32 @@ constexpr int64_t kBufferWords = sizeof(KernelArguments::Buffer) / kWordBytes;
 
 // In the order of IntegerOp. Sums and products of indices never wrap, which lets LLVM fold constant
 // offsets into addresses.
-constexpr auto kIntegerOperations =
-    std::to_array<std::string_view>({"arith.addi", "arith.subi", "arith.muli", "arith.divui",
-                                     "arith.remui", "arith.minsi", "", "", "arith.andi"});
+constexpr auto kIntegerOperations = std::to_array<std::string_view>(
+    {"arith.addi", "arith.subi", "arith.muli", "arith.divui", "arith.remui", "arith.minsi", "", "",
+     "arith.andi", "arith.xori"});
 
-int64_t bits_of(const mlir_text::Type& vector) {
-  return std::stoi(vector.element.substr(1)) * vector.lanes;
-}
-
-// An operation that embeds PTX. It has `outputs` words as its first operands, and then `inputs`.
-std::string inline_ptx(const std::vector<std::string>& lines, int64_t outputs,
-                       const mlir_text::Vals& inputs, std::string_view result) {
-  std::vector<std::string> constraints(static_cast<size_t>(outputs), "=r");
-  for (const Val& input : inputs) {
-    constraints.emplace_back(input.type.element == "i64" ? "l" : "r");
-  }
-  return fmt::format(
-      R"(llvm.inline_asm has_side_effects "{{ {} }}", "{},~{{memory}}" {} : ({}) -> {})",
-      join(lines, " "), join(constraints, ","), names_of(inputs), types_of(inputs), result);
-}
-
-Val load_words(mlir_text::Writer& out, const std::vector<std::string>& lines,
-               const mlir_text::Vals& inputs, int64_t count) {
-  const std::vector<std::string> fields(static_cast<size_t>(count), "i32");
-  const std::string type = count == 1 ? "i32" : fmt::format("!llvm.struct<({})>", join(fields));
-  const Val loaded = out.define({type}, inline_ptx(lines, count, inputs, type));
-  Val words = out.constant({"i32", count}, 0);
-  for (int64_t index = 0; index < count; ++index) {
-    const Val word = count == 1 ? loaded
-                                : out.define({"i32"}, fmt::format("llvm.extractvalue {}[{}] : {}",
-                                                                  loaded.name, index, type));
-    words = out.define(words.type, fmt::format("vector.insert {}, {}[{}] : i32 into {}", word.name,
-                                               words.name, index, words.type.text()));
-  }
-  return words;
-}
-
-void store_words(mlir_text::Writer& out, const std::vector<std::string>& lines, const Val& words,
-                 const Val& address) {
-  mlir_text::Vals inputs;
-  for (int64_t index = 0; index < words.type.lanes; ++index) {
-    inputs.push_back(out.define({"i32"}, fmt::format("vector.extract {}[{}] : i32 from {}",
-                                                     words.name, index, words.type.text())));
-  }
-  inputs.push_back(address);
-  out.line(inline_ptx(lines, 0, inputs, "()"));
-}
+// sm_89 has the instruction too, but only from a later version of PTX than it otherwise needs.
+constexpr int kFirstFp8Capability = 90;
 
 class MlirWriter final : public Writer {
  public:
-  MlirWriter(const ir::Program& program, const Schedule& schedule)
-      : Writer(program),
-        schedule_(schedule),
-        expressions_(out_, program.arithmetic, {.native_bf16 = schedule.capability >= 80}),
-        arguments_type_(
-            fmt::format("!llvm.array<{} x i64>",
-                        word_after_operands() + (program.eps_count() > 1 ? kBufferWords : 0))) {}
+  explicit MlirWriter(std::span<const Part> parts)
+      : Writer(parts),
+        expressions_(out_, program().arithmetic, {.native_bf16 = capability() >= 80}) {}
 
   std::string finish() override {
+    std::vector<std::string> parameters;
+    for (const Part& part : parts()) {
+      parameters.push_back(
+          fmt::format("%args{}: {}", suffix_of(parameters.size()), parameter_type(*part.program)));
+    }
     return render(embedded::templates_cuda_kernel_mlir,
-                  Json::Object{{"width", program().width},
-                               {"schedule", describe(schedule_)},
+                  Json::Object{{"descriptions", describe_parts()},
                                {"is_double", program().arithmetic == DType::f64},
                                {"real", expressions_.type(1).text()},
-                               {"quantized_floats",
-                                converts_f8() ? quantized_floats(program()) : Json::Array()},
+                               {"quantized_floats", quantized_floats(kFirstFp8Capability)},
                                {"primitives", expressions_.primitives()},
-                               {"arguments", arguments_type_},
+                               {"parameters", join(parameters)},
                                {"kernels", kernels_}});
   }
 
@@ -151,8 +111,8 @@ class MlirWriter final : public Writer {
   }
 
   Term epsilon(int index) override {
-    const Val bits =
-        word(index == 0 ? static_cast<int64_t>(Argument::eps) : word_after_operands() + index - 1);
+    const Val bits = word(index == 0 ? static_cast<int64_t>(Argument::eps)
+                                     : word_after_operands(program()) + index - 1);
     const Val eps = out_.cast("llvm.bitcast", bits, {"f64", 1});
     return term(Type::real, expressions_.convert(eps, program().arithmetic));
   }
@@ -162,6 +122,11 @@ class MlirWriter final : public Writer {
                           static_cast<int64_t>(field));
     return field == Field::data ? global(bits, real_type(program().operands[operand].dtype))
                                 : term(Type::offset, bits);
+  }
+
+  Term tail(size_t byte_offset) override {
+    const int64_t index = static_cast<int64_t>(byte_offset) / kWordBytes;
+    return term(Type::offset, word(word_after_operands(program()) + index));
   }
 
   Term thread_index() override { return term(Type::index, {.name = "%thread", .type = {}}); }
@@ -216,6 +181,23 @@ class MlirWriter final : public Writer {
     return reals(out_.splat(val(real), count));
   }
 
+  Term to_real(const Term& index) override {
+    const Val lane = out_.cast("llvm.bitcast", val(index), {"i32", 1});
+    return term(Type::real, out_.cast("arith.sitofp", lane, expressions_.type(1)));
+  }
+
+  Term element(const Term& reals, int64_t index) override {
+    return term(Type::real, out_.slice(val(reals), index, 1));
+  }
+
+  Term gather(const std::vector<Term>& all) override {
+    mlir_text::Vals vals;
+    for (const Term& each : all) {
+      vals.push_back(val(each));
+    }
+    return reals(out_.concatenate(vals));
+  }
+
   Term compute(const ir::Node& node, const std::vector<Term>& args) override {
     if (node.kind == Kind::round) {
       return like(args[0], val(widen(narrow(args[0], node.dtype))));
@@ -232,18 +214,19 @@ class MlirWriter final : public Writer {
 
   Term quick_divide(const Term& a, const Term& b) override {
     const Term dividends = spread(a, b.count);
-    return like(b, in_pieces(0, b.count, 1, [&](int64_t first) {
+    return like(b, in_pieces(b.count, 1, [&](int64_t first) {
                   return out_.call("quick_divide",
-                                   {val(lane(dividends, first)), val(lane(b, first))}, {"f32", 1});
+                                   {val(element(dividends, first)), val(element(b, first))},
+                                   {"f32", 1});
                 }));
   }
 
-  Term keep_first(const Term& reals, const Term& count) override {
+  Term keep_first(const Term& reals, const Term& count, const Term& rest) override {
     std::vector<int64_t> places(static_cast<size_t>(reals.count));
     std::iota(places.begin(), places.end(), 0);
     const Val limit = out_.splat(out_.cast("llvm.bitcast", val(count), {"i32", 1}), reals.count);
     return like(reals, out_.select(out_.compare("slt", out_.integers(places), limit), val(reals),
-                                   out_.constant(type_of(reals), 0)));
+                                   out_.splat(val(rest), reals.count)));
   }
 
   Term unless_nan(const Term& value, const Term& fallback) override {
@@ -252,17 +235,17 @@ class MlirWriter final : public Writer {
   }
 
   Term fold(Fold fold, const Term& reals) override {
-    Term result = lane(reals, 0);
+    Term result = element(reals, 0);
     for (int64_t index = 1; index < reals.count; ++index) {
-      result = arithmetic(kind_of(fold), {result, lane(reals, index)});
+      result = arithmetic(kind_of(fold), {result, element(reals, index)});
     }
     return result;
   }
 
   Term dot(const Term& a, const Term& b) override {
-    Term total = lane(a, 0) * lane(b, 0);
+    Term total = element(a, 0) * element(b, 0);
     for (int64_t index = 1; index < a.count; ++index) {
-      total = arithmetic(Kind::mul_add, {lane(a, index), lane(b, index), total});
+      total = arithmetic(Kind::mul_add, {element(a, index), element(b, index), total});
     }
     return total;
   }
@@ -270,18 +253,17 @@ class MlirWriter final : public Writer {
   Term fold_lanes(Fold fold, const Term& real, int64_t lanes) override {
     Term result = real;
     for (int64_t mask = lanes / 2; mask > 0; mask /= 2) {
-      const Val other = out_.call("from_lane", {val(result), val(index(mask))}, type_of(real));
-      result = arithmetic(kind_of(fold), {result, like(real, other)});
+      result = arithmetic(kind_of(fold), {result, other_lane(result, index(mask))});
     }
     return result;
   }
 
   Term first_lane(const Term& real, int64_t lanes) override {
-    if (lanes == 1) {
-      return real;
-    }
-    const Term own_lane = thread_index() % lanes;
-    return like(real, out_.call("from_lane", {val(real), val(own_lane)}, type_of(real)));
+    return lanes == 1 ? real : other_lane(real, thread_index() % lanes);
+  }
+
+  Term other_lane(const Term& real, const Term& bits) override {
+    return like(real, out_.call("from_lane", {val(real), val(bits)}, type_of(real)));
   }
 
   Term part(const Term& pairs, int part) override {
@@ -332,7 +314,10 @@ class MlirWriter final : public Writer {
     return reals(expressions_.decode(out_.slice(elements, 0, packed.count), packed.dtype));
   }
 
-  Term first(const Term& reals) override { return lane(reals, 0); }
+  Term widen_index(const Term& packed) override {
+    const Val index = out_.cast("llvm.bitcast", val(packed), {std::string(name_of(packed.dtype))});
+    return term(Type::offset, out_.cast("arith.extsi", index, {"i64"}));
+  }
 
   void store(const Term& pointer, Access access, const Term& reals) override {
     store_words(out_, Transfer(pointer, access, '$').store(), val(narrow(reals, pointer.dtype)),
@@ -346,12 +331,13 @@ class MlirWriter final : public Writer {
  private:
   static Kind kind_of(Fold fold) { return fold == Fold::sum ? Kind::add : Kind::max; }
 
-  int64_t word_after_operands() const {
-    return kHeaderWords + (kBufferWords * std::ssize(program().operands));
+  static int64_t word_after_operands(const ir::Program& program) {
+    return kHeaderWords + (kBufferWords * std::ssize(program.operands));
   }
 
-  // sm_89 has the instruction too, but only from a later version of PTX than it otherwise needs.
-  bool converts_f8() const { return schedule_.capability >= 90; }
+  std::string parameter_type(const ir::Program& program) const {
+    return fmt::format("!llvm.array<{} x i64>", word_after_operands(program) + tail_words(program));
+  }
 
   mlir_text::Type type_of(const Term& term) const {
     switch (term.type) {
@@ -388,13 +374,10 @@ class MlirWriter final : public Writer {
   Term reals(const Val& value) {
     return like({.type = Type::reals, .count = value.type.lanes}, value);
   }
-  Term lane(const Term& reals, int64_t index) {
-    return term(Type::real, out_.slice(val(reals), index, 1));
-  }
 
   Val word(int64_t index) {
-    return out_.define({"i64"},
-                       fmt::format("llvm.extractvalue %args[{}] : {}", index, arguments_type_));
+    return out_.define({"i64"}, fmt::format("llvm.extractvalue %args{}[{}] : {}", suffix(), index,
+                                            parameter_type(program())));
   }
 
   Term global(const Val& address, DType dtype) {
@@ -407,43 +390,45 @@ class MlirWriter final : public Writer {
   }
 
   Val reinterpret(const Val& value, const std::string& element) {
-    return out_.cast("llvm.bitcast", value, {element, bits_of(value.type) / bits_of({element, 1})});
+    return out_.cast("llvm.bitcast", value,
+                     {element, value.type.bytes() / mlir_text::Type{element, 1}.bytes()});
   }
 
-  // Joins what `piece` gives for each `size` of the lanes from `first` on.
-  Val in_pieces(int64_t first, int64_t count, int64_t size,
-                const std::function<Val(int64_t)>& piece) {
-    if (count == size) {
-      return piece(first);
+  // Joins what `piece` gives for each `size` of so many lanes.
+  Val in_pieces(int64_t count, int64_t size, const std::function<Val(int64_t)>& piece) {
+    mlir_text::Vals pieces;
+    for (int64_t first = 0; first < count; first += size) {
+      pieces.push_back(piece(first));
     }
-    const Val lower = in_pieces(first, count / 2, size, piece);
-    return out_.concatenate(lower, in_pieces(first + (count / 2), count / 2, size, piece));
+    return out_.concatenate(pieces);
   }
 
   Val encode(const Val& values, DType dtype) {
-    if (!is_quantized_float(dtype) || !converts_f8() || values.type.element != "f32" ||
-        values.type.lanes == 1) {
-      return expressions_.encode(values, dtype);
+    const bool is_fp4 = dtype == DType::f4e2m1;
+    const bool has_instruction =
+        is_fp4 ? converts_to_fp4(parts())
+               : is_quantized_float(dtype) && capability() >= kFirstFp8Capability;
+    if (!has_instruction || values.type.element != "f32" || values.type.lanes == 1) {
+      const Val codes = expressions_.encode(values, dtype);
+      return is_fp4 ? expressions_.pack_nibbles(codes) : codes;
     }
-    return in_pieces(0, values.type.lanes, 2, [&](int64_t first) {
+    return in_pieces(values.type.lanes, 2, [&](int64_t first) {
       return out_.call(fmt::format("encode_{}_pair", name_of(dtype)),
-                       {out_.slice(values, first, 2)}, {"i16", 1});
+                       {out_.slice(values, first, 2)}, {is_fp4 ? "i8" : "i16", 1});
     });
   }
 
   Term narrow(const Term& reals, DType dtype) {
     Val elements = encode(val(reals), dtype);
-    while (bits_of(elements.type) < 32) {
+    while (elements.type.bytes() < 4) {
       elements = out_.concatenate(elements, elements);
     }
     return like({.type = Type::packed, .dtype = dtype, .count = reals.count},
                 reinterpret(elements, "i32"));
   }
 
-  const Schedule& schedule_;
   mlir_text::Writer out_;
   mlir_text::Expressions expressions_;
-  std::string arguments_type_;
   Json::Array kernels_;
   std::string variables_;
   int variable_count_ = 0;
@@ -451,8 +436,8 @@ class MlirWriter final : public Writer {
 
 }  // namespace
 
-std::unique_ptr<Writer> make_mlir_writer(const ir::Program& program, const Schedule& schedule) {
-  return std::make_unique<MlirWriter>(program, schedule);
+std::unique_ptr<Writer> make_mlir_writer(std::span<const Part> parts) {
+  return std::make_unique<MlirWriter>(parts);
 }
 
 }  // namespace nj::cuda

@@ -163,7 +163,7 @@ class Moments final : public Reduction {
 
   // The warp's first element of a chunk. A warp that is past the end of the row stays where it was.
   Term base_of(const Contribution& chunk) const {
-    Term own = writer_.first(chunk.args[0]);
+    Term own = writer_.element(chunk.args[0], 0);
     if (chunk.is_in_row.known != 1) {
       own = writer_.select(chunk.is_in_row, own,
                            has_one_stretch_ ? writer_.real(0) : writer_.read(pivot_));

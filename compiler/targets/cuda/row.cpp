@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/targets/cuda/pairs.h"
 #include "runtime/core/cuda_access.h"
 
 namespace nj::cuda {
@@ -11,35 +12,6 @@ namespace {
 
 using ir::Kind;
 using ir::Value;
-
-struct RowIndex {
-  Term outer;
-  Term inner;
-};
-
-// The product with the reciprocal is the quotient, or one less.
-RowIndex split_row(const Term& row) {
-  Writer& writer = *row.writer;
-  if (writer.program().sums_one_axis()) {
-    return {.outer = writer.segment_index(), .inner = row};
-  }
-  const Term count = writer.argument(Argument::inner);
-  const Term guess = writer.let(
-      "guess",
-      writer.integer_op(IntegerOp::mul_high, row, writer.argument(Argument::inner_reciprocal)));
-  const Term outer =
-      writer.let("outer", writer.select(row - (guess * count) < count, guess, guess + 1));
-  return {.outer = outer, .inner = writer.let("inner", row - (outer * count))};
-}
-
-Term row_pointer(size_t operand, const RowIndex& row) {
-  Writer& writer = *row.outer.writer;
-  const Term offset = (row.outer * writer.field(operand, Field::outer_stride)) +
-                      (row.inner * writer.field(operand, Field::inner_stride));
-  const int64_t parts = parts_of(writer.program().operands[operand].dtype);
-  return writer.let(writer.program().operand_name(operand),
-                    writer.field(operand, Field::data) + (offset * parts));
-}
 
 // With a divisor that many elements share, one true division serves them all: a correction by the
 // exact remainder rounds each product with its reciprocal as a division would.
@@ -59,24 +31,26 @@ struct Chunk {
   Place place;
   Term is_wanted;  // It is in a row that exists.
   std::map<size_t, Term> loaded = {};
+  std::map<Value, Term> entries = {};  // Of each lookup, as they were loaded.
   std::map<Value, Term> values = {};
 };
 
 class RowWriter {
  public:
-  RowWriter(KernelState& kernel, Term is_active, ColumnSums* column_sums)
+  RowWriter(KernelState& kernel, const Term& row, Term is_active, ColumnSums* column_sums)
       : kernel_(kernel),
         writer_(kernel.writer),
         schedule_(kernel.schedule),
         program_(kernel.writer.program()),
         is_active_(std::move(is_active)),
-        column_sums_(column_sums) {}
+        column_sums_(column_sums),
+        addresses_(row) {}
 
-  void write(const Term& row) {
-    const RowIndex index = split_row(row);
+  void write() {
     for (size_t operand = 0; operand < program_.operands.size(); ++operand) {
-      if (!program_.operands[operand].is_column_sum()) {
-        pointers_[operand] = row_pointer(operand, index);
+      const OperandType& type = program_.operands[operand];
+      if (!type.is_column_sum() && type.addressing != Addressing::indexed) {
+        addresses_.start(operand);
       }
     }
     if (!schedule_.is_persistent()) {
@@ -87,11 +61,18 @@ class RowWriter {
     } else {
       allocate_stages();
     }
-    if (schedule_.loads_early) {
+    addresses_.load_indices(is_active_);
+    const std::span<const ir::Sweep> early =
+        std::span(schedule_.sweeps).first(schedule_.loads_early ? schedule_.sweeps.size() : 0);
+    if (!early.empty()) {
       writer_.comment("Every load is on its way before the first is needed.");
-      for (const ir::Sweep& sweep : schedule_.sweeps) {
-        issue_loads(sweep, resident_chunks_);
-      }
+    }
+    for (const ir::Sweep& sweep : early) {
+      issue_loads(sweep, resident_chunks_);
+    }
+    addresses_.follow_indices();
+    for (const ir::Sweep& sweep : early) {
+      issue_lookups(sweep, resident_chunks_);
     }
     for (const ir::Sweep& sweep : schedule_.sweeps) {
       write_sweep(sweep);
@@ -126,6 +107,10 @@ class RowWriter {
     }
     for_each_stretch([&](std::span<Chunk> stretch) {
       issue_loads(sweep, stretch);
+      issue_lookups(sweep, stretch);
+      if (program_.has_pairs()) {
+        evaluate_side_by_side(sweep, stretch);
+      }
       for (Chunk& chunk : stretch) {
         write_chunk(sweep, chunk);
       }
@@ -182,16 +167,12 @@ class RowWriter {
     }
   }
 
-  // Both are for the operand of a load or a store.
+  // For the operand of a load or a store.
   Access access_of(const ir::Node& node) const {
+    const OperandType& type = program_.operands[node.operand];
     return {.count = schedule_.chunk_columns * parts_of(node.dtype),
-            .bytes = kernel_.is_aligned
-                         ? access_bytes(program_.operands[node.operand], schedule_.chunk_columns)
-                         : size_of(real_type(node.dtype))};
-  }
-
-  Term chunk_pointer(const ir::Node& node, const Chunk& chunk) const {
-    return pointers_.at(node.operand) + (chunk.place.column * parts_of(node.dtype));
+            .bytes = kernel_.is_aligned ? access_bytes(type, schedule_.chunk_columns)
+                                        : type.alignment()};
   }
 
   // An output may be an input too, so no compiler could move these above an earlier chunk's stores.
@@ -200,11 +181,43 @@ class RowWriter {
       const ir::Node& node = program_[value];
       for (Chunk& chunk : stretch) {
         if (node.kind == Kind::load && !chunk.loaded.contains(node.operand)) {
-          chunk.loaded[node.operand] = writer_.let(
-              program_.operand_name(node.operand) + "_bits",
-              writer_.load(chunk_pointer(node, chunk), access_of(node), chunk.is_wanted));
+          const Term pointer =
+              addresses_.start(node.operand).pointer + (chunk.place.column * parts_of(node.dtype));
+          chunk.loaded[node.operand] =
+              writer_.let(program_.operand_name(node.operand) + "_bits",
+                          writer_.load(pointer, access_of(node), chunk.is_wanted));
         }
       }
+    }
+  }
+
+  void issue_lookups(const ir::Sweep& sweep, std::span<Chunk> stretch) {
+    for (const Value value : sweep.body) {
+      const ir::Node& node = program_[value];
+      for (Chunk& chunk : stretch) {
+        if (node.kind == Kind::lookup && !chunk.entries.contains(value)) {
+          chunk.entries[value] =
+              writer_.let(program_.operand_name(node.operand) + "_bits",
+                          load_entries(kernel_, node, addresses_.start(node.operand, node.plane),
+                                       chunk.place.column, chunk.is_wanted));
+        }
+      }
+    }
+  }
+
+  // A turn needs its argument in other chunks too.
+  void evaluate_side_by_side(const ir::Sweep& sweep, std::span<Chunk> stretch) {
+    for (const Value value : sweep.body) {
+      for (Chunk& chunk : stretch) {
+        evaluate_once(value, chunk);
+      }
+    }
+  }
+
+  void evaluate_once(Value value, Chunk& chunk) {
+    if (!chunk.values.contains(value)) {
+      const Term term = name(value, evaluate(value, chunk));
+      chunk.values[value] = term;
     }
   }
 
@@ -217,10 +230,7 @@ class RowWriter {
       }
     }
     for (const Value value : sweep.body) {
-      if (!chunk.values.contains(value)) {
-        const Term term = name(value, evaluate(program_[value], chunk));
-        chunk.values[value] = term;
-      }
+      evaluate_once(value, chunk);
     }
     for (const Value value : sweep.saved) {
       if (stages_.contains(value)) {
@@ -259,20 +269,48 @@ class RowWriter {
   }
 
   // A group's value is one real in each of the group's threads.
-  Term evaluate(const ir::Node& node, const Chunk& chunk) const {
-    if (node.kind == Kind::load) {
-      const Term reals = writer_.widen(chunk.loaded.at(node.operand));
-      return is_complex(node.dtype) ? writer_.part(reals, node.part) : reals;
-    }
+  Term evaluate(Value value, const Chunk& chunk) const {
+    const ir::Node& node = program_[value];
     const std::vector<Term> args = args_of(node, &chunk);
-    if (node.kind == Kind::max_abs) {
-      return writer_.fold_lanes(Fold::max,
-                                writer_.fold(Fold::max, writer_.arithmetic(Kind::abs, args)),
-                                group_threads(node));
+    switch (node.kind) {
+      case Kind::load: {
+        const Term reals = writer_.widen(chunk.loaded.at(node.operand));
+        return is_complex(node.dtype) ? writer_.part(reals, node.part) : reals;
+      }
+      case Kind::lookup:
+        return spread_entries(kernel_, chunk.entries.at(value));
+      case Kind::column_number:
+        return column_numbers(node.columns, chunk);
+      case Kind::turn:
+        return turn(kernel_, node.pairing, chunk.number, [&](int64_t number) {
+          return resident_chunks_.at(number).values.at(node.args[0]);
+        });
+      case Kind::max_abs:
+        return fold_group(Fold::max, writer_.arithmetic(Kind::abs, args), node);
+      case Kind::sum:
+        return fold_group(Fold::sum, args[0], node);
+      case Kind::keep_first:
+        return writer_.keep_first(args[0], writer_.index(node.columns) - chunk.place.column,
+                                  args.size() > 1 ? args[1] : writer_.real(0));
+      default:
+        return compute(node, args);
     }
-    if (node.kind == Kind::keep_first) {
-      return writer_.keep_first(args[0], writer_.index(node.columns) - chunk.place.column);
+  }
+
+  Term fold_group(Fold fold, const Term& reals, const ir::Node& node) const {
+    return writer_.fold_lanes(fold, writer_.fold(fold, reals), group_threads(node));
+  }
+
+  // No period ends inside a chunk.
+  Term column_numbers(int64_t period, const Chunk& chunk) const {
+    std::vector<Term> steps;
+    for (int64_t position = 0; position < schedule_.chunk_columns; ++position) {
+      steps.push_back(writer_.real(static_cast<double>(position)));
     }
+    return writer_.gather(steps) + writer_.to_real(chunk.place.column % period);
+  }
+
+  Term compute(const ir::Node& node, const std::vector<Term>& args) const {
     if (node.kind == Kind::div && args[0].type == Type::reals && args[1].type == Type::real) {
       return divide_by_shared(args[0], args[1]);
     }
@@ -291,14 +329,19 @@ class RowWriter {
     const std::vector<Term> args = args_of(node, &chunk);
     if (node.kind == Kind::column_sum) {
       column_sums_->add(value, chunk.number, chunk.place.column, args[0]);
-    } else if (node.shape == ir::Shape::group) {
-      writer_.when(kernel_.position.lane % group_threads(node) < 1, [&] {
-        writer_.store_one(pointers_[node.operand] + (chunk.place.column / node.group), args[0]);
-      });
-    } else {
-      const Term reals = args.size() == 2 ? writer_.interleave(args[0], args[1]) : args[0];
-      writer_.store(chunk_pointer(node, chunk), access_of(node), reals);
+      return;
     }
+    const Term exists = addresses_.start(node.operand).exists;
+    if (node.shape == ir::Shape::group) {
+      writer_.when(both(kernel_.position.lane % group_threads(node) < 1, exists), [&] {
+        writer_.store_one(addresses_.target(node, chunk.place.column), args[0]);
+      });
+      return;
+    }
+    writer_.when(exists, [&] {
+      const Term reals = args.size() == 2 ? writer_.interleave(args[0], args[1]) : args[0];
+      writer_.store(addresses_.target(node, chunk.place.column), access_of(node), reals);
+    });
   }
 
   std::vector<Contribution> contributions(Value reduction, std::span<const Chunk> stretch) const {
@@ -313,22 +356,23 @@ class RowWriter {
   void write_uniform(Value value) {
     const ir::Node& node = program_[value];
     if (node.kind == Kind::store) {
-      writer_.when(both(kernel_.position.lane < 1, is_active_),
-                   [&] { writer_.store_one(pointers_[node.operand], uniforms_[node.args[0]]); });
+      const Address start = addresses_.start(node.operand);
+      writer_.when(both(both(kernel_.position.lane < 1, is_active_), start.exists),
+                   [&] { writer_.store_one(start.pointer, uniforms_[node.args[0]]); });
     } else {
       const Term term = evaluate_uniform(node);
       uniforms_[value] = node.kind == Kind::constant ? term : name(value, term);
     }
   }
 
-  Term evaluate_uniform(const ir::Node& node) const {
+  Term evaluate_uniform(const ir::Node& node) {
     switch (node.kind) {
       case Kind::constant:
         return writer_.real(node.constant);
       case Kind::epsilon:
         return writer_.epsilon(node.part);
       case Kind::load:
-        return writer_.load_one(pointers_.at(node.operand), is_active_);
+        return writer_.load_one(addresses_.start(node.operand).pointer, is_active_);
       case Kind::mean_high:
         return reduced_.at(node.args[0])[0];
       case Kind::mean_low:
@@ -346,7 +390,7 @@ class RowWriter {
   const ir::Program& program_;
   Term is_active_;
   ColumnSums* column_sums_;
-  std::map<size_t, Term> pointers_;
+  RowAddresses addresses_;
   std::map<Value, Term> stages_;
   std::map<Value, Term> uniforms_;
   std::map<Value, std::vector<Term>> reduced_;
@@ -369,17 +413,17 @@ Place place_of_chunk(const KernelState& kernel, int64_t chunk) {
 
 void write_row(KernelState& kernel, const Term& row, const Term& is_active,
                ColumnSums* column_sums) {
-  RowWriter(kernel, is_active, column_sums).write(row);
+  RowWriter(kernel, row, is_active, column_sums).write();
 }
 
 void prefetch_row(const KernelState& kernel, const Term& row) {
-  const RowIndex index = split_row(row);
+  RowAddresses addresses(row);
   const std::vector<OperandType>& operands = kernel.writer.program().operands;
   for (size_t operand = 0; !operands[operand].is_output; ++operand) {
     if (operands[operand].layout != Layout::element) {
       continue;
     }
-    const Term pointer = row_pointer(operand, index);
+    const Term pointer = addresses.start(operand).pointer;
     for (int64_t chunk = 0; chunk < kernel.schedule.thread_chunks; ++chunk) {
       const Place place = place_of_chunk(kernel, chunk);
       kernel.writer.when(place.is_in_row, [&] { kernel.writer.prefetch(pointer + place.column); });

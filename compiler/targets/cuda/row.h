@@ -1,6 +1,7 @@
 // The code for one row: the program's sweeps, laid out as the schedule says.
 #pragma once
 
+#include "compiler/targets/cuda/addresses.h"
 #include "compiler/targets/cuda/column_sums.h"
 #include "compiler/targets/cuda/reductions.h"
 

@@ -44,15 +44,19 @@ int64_t power_of_two_above(int64_t value) {
 }
 
 // Enough elements for the widest access to every per-element operand but a quantized one, and for a
-// quantization group to fit in one warp.
+// quantization group to fit in one warp. A chunk holds whole pairs, or one side of several.
 int64_t choose_chunk_columns(const ir::Program& program) {
   int64_t columns = std::max<int64_t>(1, program.largest_group() / kWarpThreads);
   for (const OperandType& spec : program.operands) {
-    if (spec.layout == Layout::element && !is_quantized(spec.dtype)) {
+    if (spec.layout == Layout::element && is_plain(spec.dtype)) {
       columns = std::max(columns, kWidestAccess / size_of(spec.dtype));
     }
   }
-  return std::min(columns, program.width & -program.width);
+  int64_t edges = program.width;
+  for (const ir::Node& node : program.nodes) {
+    edges |= node.pairing.distance == 1 ? node.pairing.width : node.pairing.distance;
+  }
+  return std::min(columns, edges & -edges);
 }
 
 int64_t staged_bytes(const ir::Program& program, const std::vector<ir::Value>& values) {
@@ -123,7 +127,11 @@ class Planner {
   int64_t load_registers() const {
     int64_t registers = 0;
     for (const OperandType& spec : program_.operands) {
-      registers += spec.is_output || spec.layout == Layout::row ? 0 : chunk_registers(spec.dtype);
+      const bool is_loaded = !spec.is_output && spec.is_wide() && !spec.has_extent();
+      registers += is_loaded ? chunk_registers(spec.dtype) : 0;
+    }
+    for (const ir::Value lookup : program_.all(ir::Kind::lookup)) {
+      registers += chunk_registers(program_[lookup].dtype);
     }
     return registers;
   }
@@ -190,9 +198,11 @@ class Planner {
   void choose_threads() {
     const int64_t group_threads =
         std::max<int64_t>(1, program_.largest_group() / schedule_.chunk_columns);
+    // Pairs find each other by shuffles, which reach only within a warp.
+    const int64_t most = program_.has_pairs() ? kWarpThreads : kMaxBlockThreads;
     const int64_t threads =
-        setting_in_range(overrides_, "threads", std::max(usual_threads(), group_threads),
-                         group_threads, kMaxBlockThreads);
+        setting_in_range(overrides_, "threads", std::clamp(usual_threads(), group_threads, most),
+                         group_threads, most);
     if (threads % kWarpThreads != 0 && kWarpThreads % threads != 0) {
       reject("schedule.threads must be a divisor or a multiple of 32, not {}", threads);
     }
@@ -212,11 +222,11 @@ class Planner {
     const int64_t bytes =
         (schedule_.block_rows * staged_bytes(program_, staged_)) + exchange_bytes(program_);
     Staging usual = bytes <= limit && !staged_.empty() ? Staging::shared : Staging::none;
-    if (schedule_.thread_chunks <= register_chunks()) {
+    if (schedule_.thread_chunks <= register_chunks() || program_.has_pairs()) {
       usual = Staging::registers;
     }
-    schedule_.staging = static_cast<Staging>(
-        setting_in_range(overrides_, "staging", static_cast<int64_t>(usual), 0, 2));
+    schedule_.staging = static_cast<Staging>(setting_in_range(
+        overrides_, "staging", static_cast<int64_t>(usual), 0, program_.has_pairs() ? 0 : 2));
     if (schedule_.staging == Staging::registers) {
       if (schedule_.thread_chunks > kMaxForcedChunks) {
         reject("the schedule keeps {} chunks in each thread's registers, and at most {} fit",
@@ -245,7 +255,9 @@ class Planner {
     const int64_t usual =
         in_registers ? chunks : std::clamp<int64_t>(room / per_chunk, 1, kMaxStretch);
     schedule_.stretch_chunks =
-        std::min(setting_in_range(overrides_, "batch", usual, 1, kMaxForcedChunks), chunks);
+        std::min(setting_in_range(overrides_, "batch", usual, program_.has_pairs() ? chunks : 1,
+                                  kMaxForcedChunks),
+                 chunks);
     schedule_.is_unrolled =
         in_registers || schedule_.sums_in_registers || chunks < 2 * schedule_.stretch_chunks;
     schedule_.loads_early = in_registers && chunks * load_registers() <= kEarlyLoadRegisters;
@@ -288,6 +300,22 @@ std::span<const std::string_view> schedule_keys() {
 
 Schedule choose_schedule(const ir::Program& program, int capability, const Settings& overrides) {
   return Planner(program, capability, overrides).plan();
+}
+
+std::vector<Schedule> choose_joined_schedules(std::span<const ir::Program* const> programs,
+                                              int capability) {
+  std::vector<int64_t> threads;
+  for (const ir::Program* program : programs) {
+    threads.push_back(power_of_two_above(choose_schedule(*program, capability, {}).row_threads));
+  }
+  const int64_t block_threads = std::max(std::ranges::max(threads), kSmallBlockThreads);
+  std::vector<Schedule> schedules;
+  for (size_t part = 0; part < programs.size(); ++part) {
+    schedules.push_back(
+        choose_schedule(*programs[part], capability,
+                        {{"threads", threads[part]}, {"rows", block_threads / threads[part]}}));
+  }
+  return schedules;
 }
 
 std::string describe(const Schedule& schedule) {

@@ -50,6 +50,10 @@ std::span<const std::string_view> schedule_keys();
 // Rejects overrides that cannot work.
 Schedule choose_schedule(const ir::Program& program, int capability, const Settings& overrides);
 
+// For programs that share a kernel, and so the size of its blocks.
+std::vector<Schedule> choose_joined_schedules(std::span<const ir::Program* const> programs,
+                                              int capability);
+
 // One line, for the head of the source.
 std::string describe(const Schedule& schedule);
 

@@ -13,15 +13,16 @@ constexpr int64_t kWordBytes = 4;
 }  // namespace
 
 int64_t words_of(DType dtype, int64_t count) {
-  return ceil_div(count * size_of(dtype), kWordBytes);
+  return ceil_div(bytes_of(dtype, count), kWordBytes);
 }
 
 Transfer::Transfer(const Term& pointer, Access access, char sigil)
     : sigil_(sigil),
       is_shared_(pointer.type == Type::shared),
       piece_bytes_(access.bytes),
-      pieces_(access.count * size_of(pointer.dtype) / access.bytes),
-      words_(words_of(pointer.dtype, access.count)) {}
+      pieces_(bytes_of(pointer.dtype, access.count) / access.bytes),
+      words_(words_of(pointer.dtype, access.count)),
+      default_word_(access.defaults_to_nan ? -1 : 0) {}
 
 // Nothing loads a type of one byte, so narrow pieces are halves of words.
 std::vector<std::string> Transfer::load(bool is_conditional) const {
@@ -34,7 +35,7 @@ std::vector<std::string> Transfer::load(bool is_conditional) const {
   if (is_conditional) {
     lines.push_back(fmt::format(".reg .pred p; setp.ne.b32 p, {}, 0;", operand(words_ + 1)));
     for (int64_t word = 0; word < words_; ++word) {
-      lines.push_back(fmt::format("mov.b32 {}, 0;", operand(word)));
+      lines.push_back(fmt::format("mov.b32 {}, {};", operand(word), default_word_));
     }
   }
   for (int64_t piece = 0; piece < pieces_; ++piece) {

@@ -36,6 +36,7 @@ class Transfer {
   int64_t piece_bytes_;
   int64_t pieces_;
   int64_t words_;
+  int default_word_;  // All ones is a NaN in every floating type.
 };
 
 }  // namespace nj::cuda

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstddef>
 
 #include "runtime/core/cuda_abi.h"
 #include "runtime/core/numeric.h"
@@ -13,6 +14,8 @@ namespace {
 bool is_real(const Term& term) {
   return term.type == Type::real || term.type == Type::reals;
 }
+
+constexpr int kFirstFp4Capability = 100;
 
 Term constant_for(const Term& other, int64_t value) {
   return other.writer->integer(value, other.type == Type::offset ? Type::offset : Type::index);
@@ -29,7 +32,7 @@ Term Writer::arithmetic(ir::Kind kind, const std::vector<Term>& args) {
 }
 
 Term Writer::load_one(const Term& pointer, const Term& wanted) {
-  return first(widen(load(pointer, {.count = 1, .bytes = size_of(pointer.dtype)}, wanted)));
+  return element(widen(load(pointer, {.count = 1, .bytes = size_of(pointer.dtype)}, wanted)), 0);
 }
 
 void Writer::store_one(const Term& pointer, const Term& real) {
@@ -98,22 +101,54 @@ Term masked(const Term& flag, const Term& value) {
   return flag.known == 1 ? value : flag.writer->select(flag, value, flag.writer->real(0));
 }
 
-Json::Array quantized_floats(const ir::Program& program) {
+int64_t Writer::tail_words(const ir::Program& program) const {
+  using Tail = KernelArguments::Tail;
+  const int64_t extents = std::ranges::count_if(program.operands, &OperandType::has_extent);
+  size_t bytes = program.eps_count() > 1 ? sizeof(Tail::more_eps) : 0;
+  if (extents > 0 || parts_.size() > 1) {
+    bytes = offsetof(Tail, extents) + (extents * sizeof(KernelArguments::Extent));
+  }
+  return static_cast<int64_t>(bytes / sizeof(int64_t));
+}
+
+Json::Array Writer::describe_parts() const {
+  Json::Array all;
+  for (const Part& part : parts_) {
+    all.emplace_back(
+        Json::Object{{"width", part.program->width}, {"schedule", describe(part.schedule)}});
+  }
+  return all;
+}
+
+Json::Array Writer::quantized_floats(int first_fp8_capability) const {
   Json::Array formats;
-  for (const OperandType& type : program.operands) {
-    const Format& format = format_of(type.dtype);
-    const int exponent_bits = format.bits - 1 - format.mantissa_bits;
-    const Json entry =
-        Json::Object{{"name", format.name},
-                     {"ptx_name", fmt::format("e{}m{}", exponent_bits, format.mantissa_bits)},
-                     {"mantissa_bits", format.mantissa_bits},
-                     {"exponent_bias", format.exponent_bias},
-                     {"largest", format.largest}};
-    if (is_quantized_float(type.dtype) && std::ranges::count(formats, entry) == 0) {
-      formats.push_back(entry);
+  for (const Part& part : parts_) {
+    for (const ir::Node& node : part.program->nodes) {
+      const Format& format = format_of(node.dtype);
+      const int exponent_bits = format.bits - 1 - format.mantissa_bits;
+      const bool is_fp8 = format.bits == 8;
+      const Json entry = Json::Object{
+          {"name", format.name},
+          {"ptx_name", fmt::format("e{}m{}", exponent_bits, format.mantissa_bits)},
+          {"bits", format.bits},
+          {"is_fp8", is_fp8},
+          {"has_conversion", capability() >= (is_fp8 ? first_fp8_capability : kFirstFp4Capability)},
+          {"mantissa_bits", format.mantissa_bits},
+          {"exponent_bias", format.exponent_bias},
+          {"largest", format.largest}};
+      if (is_quantized_float(node.dtype) && std::ranges::count(formats, entry) == 0) {
+        formats.push_back(entry);
+      }
     }
   }
   return formats;
+}
+
+bool converts_to_fp4(std::span<const Part> parts) {
+  return std::ranges::any_of(parts, [](const Part& part) {
+    return part.schedule.capability >= kFirstFp4Capability &&
+           std::ranges::count(part.program->nodes, DType::f4e2m1, &ir::Node::dtype) > 0;
+  });
 }
 
 void follow_predecessor(Writer& writer, int capability) {

@@ -5,11 +5,12 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "compiler/ir/program.h"
+#include "compiler/targets/cuda/schedule.h"
 #include "runtime/core/json.h"
 
 namespace nj::cuda {
@@ -38,7 +39,7 @@ struct Term {
   int looseness = 0;                  // How loosely its outermost operator binds, if it has one.
 };
 
-enum class IntegerOp : uint8_t { add, sub, mul, div, rem, min, mul_high, less, both };
+enum class IntegerOp : uint8_t { add, sub, mul, div, rem, min, mul_high, less, both, differ };
 
 // How several reals become one. A NaN among them gives NaN.
 enum class Fold : uint8_t { sum, max };
@@ -57,6 +58,13 @@ enum class Statement : uint8_t {
 struct Access {
   int64_t count;
   int64_t bytes;
+  bool defaults_to_nan = false;  // A load that is not wanted gives NaNs in place of zeros.
+};
+
+// A kernel has one of these, or one for each part that it joins.
+struct Part {
+  const ir::Program* program;
+  Schedule schedule;
 };
 
 struct KernelHead {
@@ -70,10 +78,13 @@ class Writer {
  public:
   using Body = std::function<void()>;
 
-  explicit Writer(const ir::Program& program) : program_(program) {}
+  explicit Writer(std::span<const Part> parts) : parts_(parts) {}
   virtual ~Writer() = default;
 
-  const ir::Program& program() const { return program_; }
+  std::span<const Part> parts() const { return parts_; }
+  // The program and the arguments are those of the part that was entered last.
+  void enter_part(size_t index) { part_ = index; }
+  const ir::Program& program() const { return *parts_[part_].program; }
 
   // The whole source, once its kernels are written.
   virtual std::string finish() = 0;
@@ -95,25 +106,31 @@ class Writer {
   virtual Term argument(Argument argument) = 0;  // Any but eps.
   virtual Term epsilon(int index) = 0;
   virtual Term field(size_t operand, Field field) = 0;  // A complex one points at its parts.
+  // A word of KernelArguments::Tail after the eps, by its offset there. It is an offset.
+  virtual Term tail(size_t byte_offset) = 0;
   virtual Term thread_index() = 0;
   virtual Term block_index() = 0;  // An offset.
   // The grid's second index, an offset: the outer index of sums that keep that axis.
   virtual Term segment_index() = 0;
 
   virtual Term integer(int64_t value, Type type) = 0;
-  // Both have one type, or the first is a pointer to advance. Only indices are divided.
+  // Both have one type, or the first is a pointer to advance. What is divided is not negative.
   virtual Term integer_op(IntegerOp op, const Term& a, const Term& b) = 0;
   virtual Term to_offset(const Term& index) = 0;
   virtual Term select(const Term& flag, const Term& a, const Term& b) = 0;
 
   virtual Term real(double value) = 0;
   virtual Term spread(const Term& real, int64_t count) = 0;
+  virtual Term to_real(const Term& index) = 0;
+  // Between reals and each of them.
+  virtual Term element(const Term& reals, int64_t index) = 0;
+  virtual Term gather(const std::vector<Term>& all) = 0;
   // An arithmetic node or a rounding. A real among reals is spread.
   virtual Term compute(const ir::Node& node, const std::vector<Term>& args) = 0;
   // Of f32 reals, within two units of the last place.
   virtual Term quick_divide(const Term& a, const Term& b) = 0;
-  // The first `count` of the reals, which is an index that may be negative, and then zeros.
-  virtual Term keep_first(const Term& reals, const Term& count) = 0;
+  // The first `count` of the reals, which is an index that may be negative, and then `rest`.
+  virtual Term keep_first(const Term& reals, const Term& count, const Term& rest) = 0;
   virtual Term unless_nan(const Term& value, const Term& fallback) = 0;
   // Over one thread's reals, in order.
   virtual Term fold(Fold fold, const Term& reals) = 0;
@@ -123,6 +140,8 @@ class Writer {
   virtual Term fold_lanes(Fold fold, const Term& real, int64_t lanes) = 0;
   // Likewise, the value in the first of them.
   virtual Term first_lane(const Term& real, int64_t lanes) = 0;
+  // Likewise, the value in the thread whose lane differs by the bits of an index.
+  virtual Term other_lane(const Term& real, const Term& bits) = 0;
   // Between the parts of complex numbers and their order in memory.
   virtual Term part(const Term& pairs, int part) = 0;
   virtual Term interleave(const Term& real, const Term& imaginary) = 0;
@@ -131,7 +150,8 @@ class Writer {
   // Gives zeros, and touches no memory, unless `wanted`.
   virtual Term load(const Term& pointer, Access access, const Term& wanted) = 0;
   virtual Term widen(const Term& packed) = 0;
-  virtual Term first(const Term& reals) = 0;
+  // One packed integer, as an offset.
+  virtual Term widen_index(const Term& packed) = 0;
   // Rounds or saturates to the pointer's type.
   virtual void store(const Term& pointer, Access access, const Term& reals) = 0;
   virtual void prefetch(const Term& pointer) = 0;
@@ -145,8 +165,22 @@ class Writer {
   void store_one(const Term& pointer, const Term& real);
   void when(const Term& flag, const Body& body);
 
+ protected:
+  int capability() const { return parts_.front().schedule.capability; }
+  // What tells the name of a part's parameter from the others'.
+  static std::string suffix_of(size_t part) { return part == 0 ? "" : std::to_string(part); }
+  std::string suffix() const { return suffix_of(part_); }
+  // The words of its tail that a part's parameter has.
+  int64_t tail_words(const ir::Program& program) const;
+  // For the head of the source.
+  Json::Array describe_parts() const;
+  // The formats of the quantized floats that are stored, each once, as the templates take them.
+  // fp8 has an instruction from `first_fp8_capability` on.
+  Json::Array quantized_floats(int first_fp8_capability) const;
+
  private:
-  const ir::Program& program_;
+  std::span<const Part> parts_;
+  size_t part_ = 0;
 };
 
 // These work on reals and on integers, and leave out what constant integers make needless.
@@ -164,8 +198,8 @@ Term both(const Term& a, const Term& b);
 // `value` if the flag is set, and otherwise a real zero.
 Term masked(const Term& flag, const Term& value);
 
-// The formats of the program's quantized floats, each once, as the templates take them.
-Json::Array quantized_floats(const ir::Program& program);
+// Whether a kernel converts to fp4 with an instruction that ties it to one compute capability.
+bool converts_to_fp4(std::span<const Part> parts);
 
 // Must come before a kernel's first access to global memory.
 void follow_predecessor(Writer& writer, int capability);

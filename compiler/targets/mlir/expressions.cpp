@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "compiler/targets/template.h"
 #include "embedded/templates/mlir/decode_f16.mlir.h"
-#include "embedded/templates/mlir/encode_i8.mlir.h"
+#include "embedded/templates/mlir/encode_integer.mlir.h"
 #include "embedded/templates/mlir/encode_small_float.mlir.h"
 #include "embedded/templates/mlir/exp.mlir.h"
 #include "embedded/templates/mlir/round_bf16.mlir.h"
@@ -53,6 +54,10 @@ std::string storage_element(DType dtype) {
   return std::string(name_of(real_type(dtype)));
 }
 
+int32_t carry_from(double significand) {
+  return static_cast<int32_t>(std::ldexp(2 - significand, kF32MantissaBits));
+}
+
 Expressions::Expressions(Writer& writer, DType arithmetic, Conversions conversions)
     : writer_(writer), arithmetic_(arithmetic), conversions_(conversions) {}
 
@@ -84,6 +89,8 @@ Val Expressions::evaluate(const ir::Node& node, Vals args) {
       return mul_add(args[0], args[1], args[2]);
     case Kind::max:
       return writer_.select(writer_.compare("olt", args[0], args[1]), args[1], args[0]);
+    case Kind::min:
+      return writer_.select(writer_.compare("ogt", args[0], args[1]), args[1], args[0]);
     case Kind::abs:
       return writer_.apply("math.absf", args);
     case Kind::sqrt:
@@ -98,15 +105,15 @@ Val Expressions::evaluate(const ir::Node& node, Vals args) {
     }
     case Kind::round:
       return round(args[0], node);
+    case Kind::power_of_two:
+      return power_of_two(args[0], node.constant);
     default:
       fail(NORMJIT_INTERNAL_ERROR, "{} is not an expression", name_of(node.kind));
   }
 }
 
 Val Expressions::mul_add(const Val& a, const Val& b, const Val& c) {
-  return writer_.define(
-      a.type, fmt::format("llvm.intr.fmuladd({0}, {1}, {2}) : ({3}, {3}, {3}) -> {3}", a.name,
-                          b.name, c.name, a.type.text()));
+  return writer_.intrinsic("fmuladd", {a, b, c});
 }
 
 Val Expressions::convert(const Val& value, DType dtype) {
@@ -145,12 +152,48 @@ Val Expressions::encode(const Val& value, DType dtype) {
   if (dtype == DType::bf16) {
     const Val rounded = round_to_upper_half(single);
     code = writer_.apply("arith.shrui", {rounded, writer_.constant(rounded.type, 16)});
-  } else if (dtype == DType::i8) {
-    code = call("encode_i8", embedded::templates_mlir_encode_i8_mlir, single, "i32");
-  } else {
+  } else if (dtype == DType::e8m0) {
+    const Val bits = writer_.cast("arith.bitcast", single, stored.with_element("i32"));
+    code = writer_.apply("arith.shrui", {bits, writer_.constant(bits.type, kF32MantissaBits)});
+  } else if (dtype == DType::f16 || is_quantized_float(dtype)) {
     code = encode_small_float(single, dtype);
+  } else {
+    const double largest = format_of(dtype).largest;
+    code = call(fmt::format("encode_{}", name_of(dtype)),
+                embedded::templates_mlir_encode_integer_mlir, single, "i32",
+                Json::Object{{"lowest", float_literal(-largest - 1, "f32")},
+                             {"highest", float_literal(largest, "f32")}});
   }
   return writer_.cast("arith.trunci", code, stored);
+}
+
+Val Expressions::without_payload(const Val& value) {
+  if (!conversions_.nans_fit_bf16) {
+    return value;
+  }
+  const Val plain_nan = writer_.constant(value.type, std::numeric_limits<double>::quiet_NaN());
+  return writer_.select(writer_.compare("uno", value, value), plain_nan, value);
+}
+
+Val Expressions::pack_nibbles(const Val& codes) {
+  const int64_t bits = 8 * codes.type.with_lanes(1).bytes();
+  const Type pairs{fmt::format("i{}", 2 * bits), codes.type.lanes / 2};
+  const Val both =
+      writer_.cast("llvm.bitcast",
+                   writer_.apply("arith.andi", {codes, writer_.constant(codes.type, 15)}), pairs);
+  const Val second =
+      writer_.apply("arith.shrui", {both, writer_.constant(pairs, static_cast<double>(bits - 4))});
+  return writer_.cast("arith.trunci", writer_.apply("arith.ori", {both, second}),
+                      pairs.with_element("i8"));
+}
+
+Val Expressions::power_of_two(const Val& value, double threshold) {
+  const Val bits = writer_.cast("arith.bitcast", value, value.type.with_element("i32"));
+  const Val raised =
+      writer_.apply("arith.addi", {bits, writer_.constant(bits.type, carry_from(threshold))});
+  const Val power = writer_.apply("arith.andi", {raised, writer_.constant(bits.type, 0x7F800000)});
+  return writer_.select(writer_.compare("uno", value, value), value,
+                        writer_.cast("arith.bitcast", power, value.type));
 }
 
 Val Expressions::round_to_upper_half(const Val& value) {
@@ -212,6 +255,7 @@ Val Expressions::encode_small_float(const Val& value, DType dtype) {
       {"smallest_normal", smallest_exponent << kF32MantissaBits},
       {"dropped_bits", dropped_bits},
       {"offset", (dropped_bits << kF32MantissaBits) - (smallest_exponent << format.mantissa_bits)},
+      {"has_nan", has_nan(dtype)},
       {"sign_shift", 32 - format.bits}};
   return call(fmt::format("encode_{}", name_of(dtype)),
               embedded::templates_mlir_encode_small_float_mlir, value, "i32", values);

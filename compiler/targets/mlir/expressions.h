@@ -23,7 +23,16 @@ struct Conversions {
 };
 
 // The element type that holds a (real) dtype in memory: an integer for those narrower than f32.
+// An fp4 number has a byte to itself, until pack_nibbles().
 std::string storage_element(DType dtype);
+
+// Whether a narrow float has a code for NaN.
+inline bool has_nan(DType dtype) {
+  return format_of(dtype).bits >= 8;
+}
+
+// What power_of_two adds to a number's bits, so that they carry from that significand on.
+int32_t carry_from(double significand);
 
 class Expressions {
  public:
@@ -34,7 +43,7 @@ class Expressions {
   // A vector of the arithmetic type.
   Type type(int64_t lanes) const;
 
-  // A constant, or an element-by-element operation from `add` to `round`.
+  // A constant, or an element-by-element operation from `add` to `power_of_two`.
   Val evaluate(const ir::Node& node, Vals args);
 
   // a * b + c, fused where the machine can.
@@ -43,6 +52,12 @@ class Expressions {
   // Between the arithmetic type and storage_element(dtype). Encoding rounds as a store does.
   Val decode(const Val& stored, DType dtype);
   Val encode(const Val& value, DType dtype);
+
+  // Where NaNs must fit bf16, replaces those of a decoded value that may not.
+  Val without_payload(const Val& value);
+
+  // Puts each two integers of four bits in a byte, the first in its lower half.
+  Val pack_nibbles(const Val& codes);
 
   // From one of f32 and f64 to either.
   Val convert(const Val& value, DType dtype);
@@ -55,6 +70,7 @@ class Expressions {
   // An f32 vector rounded to bf16: i32 lanes with the result in their upper halves.
   Val round_to_upper_half(const Val& value);
   Val round_to_odd(const Val& value);
+  Val power_of_two(const Val& value, double threshold);
   Val exp(const Val& value);
   Val encode_small_float(const Val& value, DType dtype);
   // Calls the primitive in `source`, instantiated for the argument's type.

@@ -106,6 +106,12 @@ Val Writer::apply(std::string_view operation, const Vals& operands) {
   return define(type, fmt::format("{} {} : {}", operation, names_of(operands), type.text()));
 }
 
+Val Writer::intrinsic(std::string_view name, const Vals& operands) {
+  const Type& type = operands.front().type;
+  return define(type, fmt::format("llvm.intr.{}({}) : ({}) -> {}", name, names_of(operands),
+                                  types_of(operands), type.text()));
+}
+
 Val Writer::cast(std::string_view operation, const Val& value, const Type& type) {
   if (value.type.text() == type.text()) {
     return value;
@@ -142,6 +148,18 @@ Val Writer::slice(const Val& value, int64_t first, int64_t count) {
 
 Val Writer::concatenate(const Val& a, const Val& b) {
   return shuffle(a, b, lane_range(0, 2 * a.type.lanes));
+}
+
+Val Writer::concatenate(const Vals& all) {
+  Vals level = all;
+  while (level.size() > 1) {
+    Vals next;
+    for (size_t index = 0; index < level.size(); index += 2) {
+      next.push_back(concatenate(level[index], level[std::min(index + 1, level.size() - 1)]));
+    }
+    level = next;
+  }
+  return slice(level.front(), 0, std::ssize(all) * all.front().type.lanes);
 }
 
 Val Writer::extract(const Val& value, const Val& lane) {

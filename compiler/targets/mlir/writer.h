@@ -67,6 +67,8 @@ class Writer {
 
   // An operation such as "arith.addf", whose operands and result all have one type.
   Val apply(std::string_view operation, const Vals& operands);
+  // The same for one of LLVM's intrinsics, such as "usub.sat".
+  Val intrinsic(std::string_view name, const Vals& operands);
   // An operation such as "arith.extf" or "arith.bitcast".
   Val cast(std::string_view operation, const Val& value, const Type& type);
   Val call(std::string_view function, const Vals& arguments, const Type& result);
@@ -78,6 +80,8 @@ class Writer {
   Val shuffle(const Val& a, const Val& b, const std::vector<int64_t>& lanes);
   Val slice(const Val& value, int64_t first, int64_t count);
   Val concatenate(const Val& a, const Val& b);
+  // Of vectors of one type.
+  Val concatenate(const Vals& all);
   // The plain scalar in the lane that an i64 names.
   Val extract(const Val& value, const Val& lane);
   // Whether any lane of a comparison's result is true.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/toolchains/nvrtc/library.h"
+#include "runtime/core/cuda_abi.h"
 #include "runtime/core/error.h"
 
 namespace nj::nvrtc {
@@ -100,9 +101,9 @@ void require(int capability) {
   }
 }
 
-Output compile(const std::string& source, int capability) {
-  require(capability);
-  const std::string arch = fmt::format("--gpu-architecture=sm_{}", capability);
+Output compile(const std::string& source, const std::string& architecture) {
+  require(cuda::capability_of(architecture));
+  const std::string arch = "--gpu-architecture=" + architecture;
   // The row program says where a product and a sum are fused. Line information leaves the machine
   // code as it is, and is what profilers and compute-sanitizer show.
   std::vector<const char*> options = {arch.c_str(), "--std=c++17", "--fmad=false",

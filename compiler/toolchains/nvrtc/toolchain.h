@@ -15,7 +15,8 @@ struct Output {
 // Fails unless there is an NVRTC that knows this compute capability.
 void require(int capability);
 
-Output compile(const std::string& source, int capability);
+// `architecture` is such as "sm_90", or "sm_100a" for code that runs on that one alone.
+Output compile(const std::string& source, const std::string& architecture);
 
 // Such as "13.0".
 std::string version();

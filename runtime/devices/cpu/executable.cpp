@@ -7,8 +7,10 @@
 #include "runtime/core/numeric.h"
 #include "runtime/devices/cpu/host.h"
 #include "runtime/devices/cpu/image.h"
+#include "runtime/devices/cpu/padding.h"
 #include "runtime/devices/cpu/streaming.h"
 #include "runtime/devices/cpu/thread_pool.h"
+#include "runtime/devices/extents.h"
 #include "runtime/devices/passes.h"
 #include "runtime/host/cancellation.h"
 #include "runtime/host/float_mode.h"
@@ -25,6 +27,13 @@ constexpr int64_t kBriefTaskWork = int64_t{20} << 10;
 constexpr int64_t kMostCountedRows = int64_t{1} << 32;
 // More tasks than threads even out threads that start late or run slowly.
 constexpr int64_t kTasksPerThread = 4;
+
+// All ones is a NaN in every floating type.
+constexpr auto kRowOfNans = [] {
+  std::array<uint64_t, kMaxRopeHidden> words = {};
+  words.fill(~uint64_t{0});
+  return words;
+}();
 
 // Column sums are added within partitions of the rows, then over the partitions. That fixes the
 // order of summation, so the thread count must have no part in it. A partition costs about as much
@@ -90,7 +99,8 @@ class CpuExecutable final : public Executable {
         rows_function_(image_.function_at<RowsFunction>(artifact.rule(kRowsEntry))),
         partial_bytes_(artifact.rule(kPartialBytes)),
         lookahead_rows_(setting_or(artifact.launch_rules, kLookaheadRows, 1)),
-        keeps_outer_(sums_one_axis(operands_)) {
+        keeps_outer_(sums_one_axis(operands_)),
+        has_extents_(std::ranges::any_of(operands_, &OperandSpec::has_extent)) {
     if (partial_bytes_ > 0) {
       finish_function_ = image_.function_at<FinishFunction>(artifact.rule(kFinishEntry));
       finish_chunks_ = artifact.rule(kFinishChunks);
@@ -117,6 +127,9 @@ class CpuExecutable final : public Executable {
     const int64_t rows = args.outer * args.inner;
     KernelArguments arguments;
     fill_arguments(args, parameters, arguments);
+    if (has_extents_) {
+      prepare_extents(args, arguments);
+    }
     const int64_t work = std::min(rows, kMostCountedRows) * row_work_;
     const Team team = choose_team(args, thread_limit(args, parameters.threads, work), work);
     if (partial_bytes_ > 0) {
@@ -174,6 +187,20 @@ class CpuExecutable final : public Executable {
     out.stream_alignments = {};
     if (rows >= min_stream_rows_) {
       choose_streams(operands_, lookahead_rows_, out);
+    }
+  }
+
+  void prepare_extents(const normjit_launch_args& args, KernelArguments& out) const {
+    out.row_of_nans = kRowOfNans.data();
+    for (size_t index = 0; index < operands_.size(); ++index) {
+      const OperandSpec& spec = operands_[index];
+      if (spec.has_extent() && args.outer * args.inner > 0) {
+        out.extents[index] =
+            kernel_extent<KernelArguments::Extent>(spec, args, size_of(spec.dtype));
+        if (spec.is_arranged()) {
+          clear_padding(spec, args);
+        }
+      }
     }
   }
 
@@ -244,6 +271,7 @@ class CpuExecutable final : public Executable {
   int64_t partial_bytes_;
   int64_t lookahead_rows_;
   bool keeps_outer_;  // Its column sums have a row for each outer index.
+  bool has_extents_;
   int64_t finish_chunks_ = 0;
   int64_t row_work_ = 0;
   int64_t min_large_rows_ = 0;

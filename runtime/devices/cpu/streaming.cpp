@@ -56,7 +56,7 @@ void choose_streams(std::span<const OperandSpec> operands, int64_t lookahead_row
   bool all_stream = true;
   bool any_stalls = false;
   for (size_t slot = 0; slot < operands.size(); ++slot) {
-    if (!operands[slot].is_output || operands[slot].layout != Layout::element) {
+    if (!operands[slot].is_output || !operands[slot].is_matrix()) {
       continue;
     }
     const Buffer& output = arguments.operand(slot);

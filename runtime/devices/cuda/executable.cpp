@@ -1,11 +1,9 @@
 #include "runtime/devices/cuda/executable.h"
 
 #include <algorithm>
-#include <cstring>
 #include <limits>
 
-#include "runtime/core/cuda_access.h"
-#include "runtime/core/numeric.h"
+#include "runtime/devices/cuda/arguments.h"
 #include "runtime/devices/cuda/context.h"
 #include "runtime/devices/cuda/library.h"
 #include "runtime/devices/passes.h"
@@ -13,9 +11,6 @@
 
 namespace nj::cuda {
 namespace {
-
-static_assert(kMaxOperands == KernelArguments::kOperands);
-static_assert(kMaxNorms == 1 + KernelArguments::kMoreEps);
 
 constexpr int64_t kMaxBlocks = std::numeric_limits<int32_t>::max();
 constexpr int64_t kMaxSegments = 65535;  // The grid's second dimension.
@@ -29,6 +24,13 @@ const std::string& choose_image(const Artifact& artifact) {
   if (capability < capability_of(target.arch)) {
     fail(NORMJIT_UNAVAILABLE, "this GPU is sm_{}, and cannot run code for {}", capability,
          target.name());
+  }
+  if (capability != capability_of(target.arch) &&
+      artifact.launch_rules.contains(kExactCapability)) {
+    fail(NORMJIT_UNAVAILABLE,
+         "this kernel for {} converts to fp4 with an instruction of that GPU alone; compile it for "
+         "cuda:sm_{}",
+         target.name(), capability);
   }
   if (const int limit = device_attribute(device, kSharedBytesWithOptIn);
       artifact.rule(kSharedBytes) > limit) {
@@ -67,20 +69,20 @@ class CudaExecutable final : public Executable {
  public:
   explicit CudaExecutable(const Artifact& artifact)
       : library_(choose_image(artifact)),
-        block_rows_(artifact.rule(kBlockRows)),
+        writer_(artifact),
         partial_bytes_(artifact.rule(kPartialBytes)),
         can_be_dependent_(capability_of(artifact.request.target.arch) >=
                           kDependentLaunchCapability),
         keeps_outer_(sums_one_axis(artifact.operands)) {
-    const int64_t chunk = artifact.rule(kChunk);
-    aligned_ = make_entry(kRowsEntry, artifact.rule(kThreads), artifact.rule(kSharedBytes));
-    for (const OperandSpec& spec : artifact.operands) {
-      slots_.push_back({.index = index_of(spec.slot),
-                        .size = static_cast<uint64_t>(size_of(spec.dtype)),
-                        .alignment_mask = static_cast<uint64_t>(access_bytes(spec, chunk) - 1)});
-      if (can_be_unaligned(spec, chunk) && unaligned_.kernel == nullptr) {
-        unaligned_ = make_entry(kUnalignedEntry, aligned_.threads, aligned_.shared_bytes);
+    if (artifact.launch_rules.contains(kJoinsPassesRule)) {
+      for (const Artifact& pass : passes_of(artifact)) {
+        parts_.emplace_back(pass);
       }
+    }
+    aligned_ = make_entry(kRowsEntry, artifact.rule(kThreads), artifact.rule(kSharedBytes));
+    if (writer_.can_be_unaligned() ||
+        std::ranges::any_of(parts_, &ArgumentWriter::can_be_unaligned)) {
+      unaligned_ = make_entry(kUnalignedEntry, aligned_.threads, aligned_.shared_bytes);
     }
     if (partial_bytes_ > 0) {
       max_workers_ = artifact.rule(kMaxWorkers);
@@ -105,22 +107,18 @@ class CudaExecutable final : public Executable {
 
   void launch(const normjit_launch_args& args, const KernelParameters& parameters) const override {
     const NoCancellation no_cancellation;
+    if (!parts_.empty()) {
+      launch_parts(args, parameters);
+      return;
+    }
     KernelArguments arguments;
     arguments.rows = keeps_outer_ ? args.inner : args.outer * args.inner;
-    arguments.inner = args.inner;
-    arguments.inner_reciprocal = std::numeric_limits<uint64_t>::max() /
-                                 static_cast<uint64_t>(std::max<int64_t>(args.inner, 1));
     arguments.workers =
         std::min(arguments.rows, keeps_outer_ ? workers_of_each(args.outer) : max_workers_);
-    arguments.eps = parameters.eps[0];
-    std::memcpy(&arguments.operands[slots_.size()], &parameters.eps[1],
-                sizeof(KernelArguments::Buffer));
-    arguments.workspace = args.workspace;
-    const Entry& entry = fill_operands(args, arguments) ? aligned_ : unaligned_;
-
-    if (ceil_div(arguments.workers, block_rows_) > kMaxBlocks) {
-      reject("one launch of this kernel takes at most {} rows, not {}", kMaxBlocks * block_rows_,
-             arguments.rows);
+    const Entry& entry = writer_.write(args, parameters, arguments) ? aligned_ : unaligned_;
+    if (writer_.count_blocks(args, arguments.workers) > kMaxBlocks) {
+      reject("one launch of this kernel takes at most {} rows, not {}",
+             kMaxBlocks * writer_.block_rows(), arguments.rows);
     }
     const ContextScope scope = ContextScope::for_stream(args.stream);
     if (!keeps_outer_) {
@@ -132,19 +130,13 @@ class CudaExecutable final : public Executable {
         std::min(max_workers_ / std::max<int64_t>(arguments.workers, 1), kMaxSegments);
     for (int64_t first = 0; first < args.outer; first += most) {
       if (first > 0) {
-        skip_segments(most, arguments);
+        writer_.skip_outer(most, arguments);
       }
       enqueue_segments(entry, std::min(most, args.outer - first), args, arguments);
     }
   }
 
  private:
-  struct Slot {
-    size_t index;
-    uint64_t size;
-    uint64_t alignment_mask;
-  };
-
   Entry make_entry(const char* name, int64_t threads, int64_t shared_bytes) const {
     const Entry entry{
         .kernel = library_.kernel(name), .threads = threads, .shared_bytes = shared_bytes};
@@ -152,51 +144,51 @@ class CudaExecutable final : public Executable {
     return entry;
   }
 
-  // Returns whether every row of every operand is aligned for whole chunks.
-  bool fill_operands(const normjit_launch_args& args, KernelArguments& arguments) const {
-    uint64_t misalignment = 0;
-    KernelArguments::Buffer* out = arguments.operands.data();
-    for (const Slot& slot : slots_) {
-      const normjit_buffer& buffer = args.operands[slot.index];
-      // The stride of an axis of one row may be anything.
-      *out = {.data = buffer.data,
-              .outer_stride = args.outer > 1 ? buffer.outer_stride : 0,
-              .inner_stride = args.inner > 1 ? buffer.inner_stride : 0};
-      const uint64_t steps = static_cast<uint64_t>(out->outer_stride | out->inner_stride);
-      misalignment |=
-          (reinterpret_cast<uintptr_t>(buffer.data) | (steps * slot.size)) & slot.alignment_mask;
-      ++out;
+  // Each part has its own parameter, and its own range of one grid's blocks.
+  void launch_parts(const normjit_launch_args& args, const KernelParameters& parameters) const {
+    std::array<KernelArguments, kMaxParts> all;
+    std::array<void*, kMaxParts> pointers = {};
+    normjit_launch_args own = args;
+    bool is_aligned = true;
+    int64_t blocks = 0;
+    for (size_t part = 0; part < parts_.size(); ++part) {
+      KernelArguments& arguments = all.at(part);
+      own.inner = parameters.inner[part];
+      arguments.rows = arguments.workers = own.outer * own.inner;
+      is_aligned = parts_[part].write(own, parameters, arguments) && is_aligned;
+      const int64_t end = blocks + parts_[part].count_blocks(own, arguments.workers);
+      parts_[part].write_blocks({.begin = blocks, .end = end}, arguments);
+      pointers[part] = &arguments;
+      blocks = end;
     }
-    return misalignment == 0;
+    if (blocks > kMaxBlocks) {
+      reject("{} outer rows are more than one launch of this kernel takes", args.outer);
+    }
+    const ContextScope scope = ContextScope::for_stream(args.stream);
+    enqueue(is_aligned ? aligned_ : unaligned_, blocks, 1, args, pointers.data());
   }
 
   // Whole blocks for each outer index, since a block cannot take rows of two.
   int64_t workers_of_each(int64_t segments) const {
-    const int64_t blocks = std::max<int64_t>(max_workers_ / segments / block_rows_, 1);
-    return std::min(blocks * block_rows_, max_workers_);
-  }
-
-  void skip_segments(int64_t count, KernelArguments& arguments) const {
-    for (size_t index = 0; index < slots_.size(); ++index) {
-      KernelArguments::Buffer& buffer = arguments.operands[index];
-      buffer.data = static_cast<const char*>(buffer.data) +
-                    (count * buffer.outer_stride * static_cast<int64_t>(slots_[index].size));
-    }
+    const int64_t block_rows = writer_.block_rows();
+    const int64_t blocks = std::max<int64_t>(max_workers_ / segments / block_rows, 1);
+    return std::min(blocks * block_rows, max_workers_);
   }
 
   // A segment is the rows that have one sum: all of them, or those of one outer index.
   void enqueue_segments(const Entry& entry, int64_t segments, const normjit_launch_args& args,
                         KernelArguments& arguments) const {
-    if (const int64_t blocks = ceil_div(arguments.workers, block_rows_); blocks > 0) {
-      enqueue(entry, blocks, segments, args, arguments);
+    void* parameter = &arguments;
+    if (const int64_t blocks = writer_.count_blocks(args, arguments.workers); blocks > 0) {
+      enqueue(entry, blocks, segments, args, &parameter);
     }
     if (partial_bytes_ > 0) {
-      enqueue(finish_, finish_blocks_, segments, args, arguments);
+      enqueue(finish_, finish_blocks_, segments, args, &parameter);
     }
   }
 
   void enqueue(const Entry& entry, int64_t blocks, int64_t segments,
-               const normjit_launch_args& args, KernelArguments& arguments) const {
+               const normjit_launch_args& args, void** parameters) const {
     static constexpr LaunchAttribute kDependent{.id = kProgrammaticStreamSerialization,
                                                 .value = {1}};
     const bool is_dependent = can_be_dependent_ && (args.flags & NORMJIT_LAUNCH_DEPENDENT) != 0;
@@ -207,16 +199,15 @@ class CudaExecutable final : public Executable {
         .stream = args.stream,
         .attributes = is_dependent ? &kDependent : nullptr,
         .attribute_count = is_dependent ? 1U : 0U};
-    void* parameter = &arguments;
-    driver().launch(&config, entry.kernel, &parameter, nullptr);
+    driver().launch(&config, entry.kernel, parameters, nullptr);
   }
 
   Library library_;
+  ArgumentWriter writer_;
+  std::vector<ArgumentWriter> parts_;  // If the kernel joins any.
   Entry aligned_;
   Entry unaligned_;
   Entry finish_;
-  std::vector<Slot> slots_;
-  int64_t block_rows_;
   int64_t partial_bytes_;
   int64_t max_workers_ = std::numeric_limits<int64_t>::max();
   int64_t finish_blocks_ = 0;

@@ -126,7 +126,13 @@ typedef enum normjit_dtype {
   NORMJIT_C128 = 5,
   NORMJIT_F8E4M3 = 6,
   NORMJIT_F8E5M2 = 7,
-  NORMJIT_I8 = 8
+  NORMJIT_I8 = 8,
+  /** A scale of one byte e, which means 2^(e - 127). */
+  NORMJIT_E8M0 = 9,
+  /** The bytes of a format that packs its elements: fp4, or ggml's blocks. */
+  NORMJIT_U8 = 10,
+  NORMJIT_I32 = 11,
+  NORMJIT_I64 = 12
 } normjit_dtype;
 
 /** The slots of a launch. An operand with one of these names always has that slot. Any other has a
@@ -164,7 +170,16 @@ typedef enum normjit_layout {
   /** `hidden` elements for each outer index, like a sample's modulation. Its inner stride is 0. */
   NORMJIT_PER_OUTER = 4,
   /** `hidden` elements for each inner index, like a head's weight. Its outer stride is 0. */
-  NORMJIT_PER_INNER = 5
+  NORMJIT_PER_INNER = 5,
+  /** A table or a cache, whose rows an integer operand picks. It needs a normjit_extent. */
+  NORMJIT_INDEXED = 6,
+  /** mRoPE's three positions for each row. A normjit_extent's stride separates them. */
+  NORMJIT_PLANES = 7,
+  /** The scales of all rows, in the layouts "128x4", "columns" and "packed". Row (i, j) is row
+   * number i * inner + j of them, and both strides must be 0. */
+  NORMJIT_SCALE_TILES = 8,
+  NORMJIT_SCALE_COLUMNS = 9,
+  NORMJIT_SCALE_PACKED = 10
 } normjit_layout;
 
 /** One operand of a kernel. */
@@ -198,6 +213,26 @@ typedef struct normjit_buffer {
   int64_t inner_stride;
 } normjit_buffer;
 
+/** A further axis of an operand, beside the two of its rows. Strides count elements.
+ *
+ * NORMJIT_INDEXED: an index from 0 to `count` - 1 adds `index * stride` to a row's place. In a
+ * paged cache it adds `index / page_size * page_stride + index % page_size * stride`. Any other
+ * index reads a table as NaN, and stores nothing in a cache.
+ *
+ * NORMJIT_PLANES: `count` is 3.
+ *
+ * NORMJIT_SCALE_COLUMNS and NORMJIT_SCALE_PACKED: each column of 4-byte words has `count` rows, the
+ * launch's and then zeros, and starts `stride` rows after the one before. Without an extent, both
+ * are the launch's rows, rounded up to a multiple of 4. */
+typedef struct normjit_extent {
+  normjit_operand operand;
+  int64_t count;
+  int64_t stride;
+  /** Zero without pages. Otherwise it divides `count`. */
+  int64_t page_size;
+  int64_t page_stride;
+} normjit_extent;
+
 /** One share of a CPU launch. */
 typedef void (*normjit_task)(void* task_data, size_t index);
 
@@ -215,7 +250,8 @@ typedef void (*normjit_parallel_for)(void* user_data, normjit_task task, void* t
 typedef struct normjit_launch_args {
   /** sizeof(normjit_launch_args), which lets later releases add fields. */
   size_t struct_size;
-  /** There are `outer * inner` rows. For a matrix, `outer` is the row count and `inner` is 1. */
+  /** There are `outer * inner` rows. For a matrix, `outer` is the row count and `inner` is 1.
+   * For an op with parts, `inner` is 1 too: each part has its own count. */
   int64_t outer;
   int64_t inner;
   /** Indexed by normjit_operand. Set exactly those that the kernel has. */
@@ -230,6 +266,9 @@ typedef struct normjit_launch_args {
   void* parallel_for_data;
   /** NORMJIT_LAUNCH_* bits. */
   uint64_t flags;
+  /** One for each operand that needs one, in any order. */
+  const normjit_extent* extents;
+  size_t extent_count;
 } normjit_launch_args;
 
 /** Runs a kernel: to completion on the CPU, and queued on the stream elsewhere.

@@ -106,6 +106,13 @@ struct Launch : normjit_launch_args {
         .data = data, .outer_stride = outer_stride, .inner_stride = inner_stride};
     return *this;
   }
+
+  /// The extents are not copied, so they must outlive the launch call.
+  Launch& set_extents(std::span<const normjit_extent> all) {
+    extents = all.data();
+    extent_count = all.size();
+    return *this;
+  }
 };
 
 /// A compiled and loaded kernel. Many threads may launch it at once.

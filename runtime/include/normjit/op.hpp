@@ -72,6 +72,8 @@ struct Gradients {
 /// or of `steps`, beside which only `hidden`, `dtype`, `dtypes` and `backward` may be set:
 ///
 ///     Op{.hidden = 4096, .dtype = DType::bf16, .steps = {step::Act{}, step::Store{"y"}}}
+///
+/// or of `parts`, each with its own `hidden` and `steps`.
 struct Op {
   Norm norm = Norm::rms;
   int64_t hidden = 0;
@@ -93,6 +95,7 @@ struct Op {
   std::optional<Quant> quant = std::nullopt;
   Gradients backward = {};
   std::vector<Step> steps = {};
+  std::vector<Part> parts = {};
 
   /// The description as JSON. It is checked when a kernel is created.
   std::string to_json() const;
@@ -110,25 +113,31 @@ template <>
 inline constexpr auto kNames<SumRounding> = names("stored", "exact", "input");
 
 template <>
-inline constexpr auto kKeys<Op> =
-    keys(key("norm", &Op::norm, "The kind of norm"),
-         required("hidden", &Op::hidden, "The width of a row"),
-         required("dtype", &Op::dtype, "The type of the data"),
-         key("dtypes", &Op::dtypes, R"(Types of single operands, such as {"weight": "f32"})"),
-         key("eps", &Op::eps, "Added under the root"),
-         key("weight", &Op::weight, "Apply no weight"), key("bias", &Op::bias, "Add a bias"),
-         key("residual", &Op::residual, "Add a residual first, and store the sum"),
-         key("pre_bias", &Op::pre_bias, "Add a bias to x first"),
-         key("x_scale", &Op::x_scale, "Multiply x by this first"),
-         key("weight_offset", &Op::weight_offset, "Added to the weight"),
-         key("gate", &Op::gate, "Where silu(gate) is multiplied in"),
-         key("rounding", &Op::rounding, "Where y is rounded"),
-         key("sum_rounding", &Op::sum_rounding, "How the sum is rounded"),
-         key("offset_rounding", &Op::offset_rounding, "How weight_offset + weight is rounded"),
-         key("stats", &Op::stats, "What becomes of mean and rstd"),
-         key("quant", &Op::quant, R"(A quantized output, such as {"dtype": "i8", "scale": "row"})"),
-         key("steps", &Op::steps, R"(A chain, such as [{"norm": "rms"}, {"store": "y"}])"),
-         key("backward", &Op::backward, "The gradients wanted, such as x,weight,bias"));
+inline constexpr auto kKeys<Op> = keys(
+    key("norm", &Op::norm, "The kind of norm"),
+    required("hidden", &Op::hidden, "The width of a row"),
+    required("dtype", &Op::dtype, "The type of the data"),
+    key("dtypes", &Op::dtypes, R"(Types of single operands, such as {"weight": "f32"})"),
+    key("eps", &Op::eps, "Added under the root"), key("weight", &Op::weight, "Apply no weight"),
+    key("bias", &Op::bias, "Add a bias"),
+    key("residual", &Op::residual, "Add a residual first, and store the sum"),
+    key("pre_bias", &Op::pre_bias, "Add a bias to x first"),
+    key("x_scale", &Op::x_scale, "Multiply x by this first"),
+    key("weight_offset", &Op::weight_offset, "Added to the weight"),
+    key("gate", &Op::gate, "Where silu(gate) is multiplied in"),
+    key("rounding", &Op::rounding, "Where y is rounded"),
+    key("sum_rounding", &Op::sum_rounding, "How the sum is rounded"),
+    key("offset_rounding", &Op::offset_rounding, "How weight_offset + weight is rounded"),
+    key("stats", &Op::stats, "What becomes of mean and rstd"),
+    key("quant", &Op::quant, R"(A quantized output, such as {"dtype": "i8", "scale": "row"})"),
+    key("steps", &Op::steps, R"(A chain, such as [{"norm": "rms"}, {"store": "y"}])"),
+    key("backward", &Op::backward, "The gradients wanted, such as x,weight,bias"),
+    key("parts", &Op::parts, "Several chains, each an object with from, hidden, inner, steps"));
+
+template <>
+inline bool is_replaced(const Op& value, std::string_view key) {
+  return !value.parts.empty() && key == "hidden";
+}
 
 template <>
 inline std::string json_of(const Gradients& value, Defaults defaults) {
@@ -137,11 +146,11 @@ inline std::string json_of(const Gradients& value, Defaults defaults) {
 
 // A short form says which norm it has, even if that is the field's default.
 inline std::string json_of_op(const Op& op, Defaults defaults) {
-  const bool is_short = op.steps.empty();
+  const bool is_short = op.steps.empty() && op.parts.empty();
   JsonObject json;
   for_each_key<Op>([&](const auto& key) {
-    const bool is_written =
-        key.name == "norm" || (key.name != "steps" && defaults == Defaults::written);
+    const bool is_chain = key.name == "steps" || key.name == "parts";
+    const bool is_written = key.name == "norm" || (!is_chain && defaults == Defaults::written);
     json.add_field(op, key, is_short && is_written ? Defaults::written : Defaults::left_out);
   });
   return json.text();

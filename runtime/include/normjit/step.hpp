@@ -6,9 +6,11 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "normjit/detail/keys.hpp"
 #include "normjit/dtype.hpp"
+#include "normjit/quant.hpp"
 
 namespace normjit {
 
@@ -19,19 +21,10 @@ enum class Activation : uint8_t { silu, sigmoid, gelu_tanh };
 /// index, or each row.
 enum class Per : uint8_t { element, column, outer, inner, row };
 enum class OffsetRounding : uint8_t { exact, stored };
-/// `fixed` is JSON's "static": the caller supplies q_scale.
-enum class QuantScale : uint8_t { fixed, row, group };
-
-/// A quantized output, q. `group` counts only with QuantScale::group. `keep_y` stores y too, and is
-/// for the short form alone.
-struct Quant {
-  DType dtype = DType::f8e4m3;
-  QuantScale scale = QuantScale::row;
-  int64_t group = 128;
-  bool keep_y = false;
-
-  bool operator==(const Quant&) const = default;
-};
+/// Which columns a rotation pairs: i with i + width / 2, or 2i with 2i + 1.
+enum class Pairs : uint8_t { neox, interleaved };
+/// Whether mRoPE's three sections follow each other, or take turns.
+enum class SectionOrder : uint8_t { chunked, interleaved };
 
 namespace step {
 
@@ -83,6 +76,8 @@ struct Round {
 /// Stores v in an output's type; v goes on unrounded.
 struct Store {
   std::string name = {};
+  /// The integer input that says where in the output each row goes, if any does.
+  std::optional<std::string> at = std::nullopt;
 
   bool operator==(const Store&) const = default;
 };
@@ -91,14 +86,42 @@ struct Store {
 struct Quant {
   normjit::Quant quant = {};
   std::string to = "q";
+  /// As for Store.
+  std::optional<std::string> at = std::nullopt;
 
   bool operator==(const Quant&) const = default;
+};
+
+/// Rotates pairs of v by the row of the input cos_sin that the input positions names.
+struct Rope {
+  Pairs pairs = Pairs::neox;
+  /// Only the first so many columns are rotated; zero for all.
+  int64_t width = 0;
+  /// For mRoPE: how many pairs follow each of three positions.
+  std::optional<std::vector<int64_t>> sections = std::nullopt;
+  SectionOrder section_order = SectionOrder::chunked;
+  /// Rounds both products before they are added, as transformers does.
+  std::optional<DType> round_products = std::nullopt;
+
+  bool operator==(const Rope&) const = default;
 };
 
 }  // namespace step
 
 using Step = std::variant<step::Norm, step::Add, step::Mul, step::Act, step::Round, step::Store,
-                          step::Quant>;
+                          step::Quant, step::Rope>;
+
+/// One of several chains that a kernel runs over the same outer rows, such as that of the Q heads.
+struct Part {
+  /// The input that v starts as.
+  std::string from = "x";
+  int64_t hidden = 0;
+  /// Its rows for each outer index. Like eps, it causes no compilation.
+  int64_t inner = 1;
+  std::vector<Step> steps = {};
+
+  bool operator==(const Part&) const = default;
+};
 
 namespace detail {
 
@@ -113,12 +136,9 @@ inline constexpr auto kNames<Per> = names("element", "column", "outer", "inner",
 template <>
 inline constexpr auto kNames<OffsetRounding> = names("exact", "stored");
 template <>
-inline constexpr auto kNames<QuantScale> = names("static", "row", "group");
-
+inline constexpr auto kNames<Pairs> = names("neox", "interleaved");
 template <>
-inline constexpr auto kKeys<Quant> =
-    keys(required("dtype", &Quant::dtype), required("scale", &Quant::scale),
-         key("group", &Quant::group), key("keep_y", &Quant::keep_y));
+inline constexpr auto kNames<SectionOrder> = names("chunked", "interleaved");
 
 // A step's first key is its name.
 template <>
@@ -137,10 +157,22 @@ inline constexpr auto kKeys<step::Act> = keys(required("act", &step::Act::act));
 template <>
 inline constexpr auto kKeys<step::Round> = keys(required("round", &step::Round::dtype));
 template <>
-inline constexpr auto kKeys<step::Store> = keys(required("store", &step::Store::name));
+inline constexpr auto kKeys<step::Store> =
+    keys(required("store", &step::Store::name), key("at", &step::Store::at));
 template <>
 inline constexpr auto kKeys<step::Quant> =
-    keys(required("quant", &step::Quant::quant), key("to", &step::Quant::to));
+    keys(required("quant", &step::Quant::quant), key("to", &step::Quant::to),
+         key("at", &step::Quant::at));
+template <>
+inline constexpr auto kKeys<step::Rope> =
+    keys(required("rope", &step::Rope::pairs), key("width", &step::Rope::width),
+         key("sections", &step::Rope::sections), key("section_order", &step::Rope::section_order),
+         key("round_products", &step::Rope::round_products));
+
+template <>
+inline constexpr auto kKeys<Part> =
+    keys(key("from", &Part::from), required("hidden", &Part::hidden), key("inner", &Part::inner),
+         required("steps", &Part::steps));
 
 }  // namespace detail
 }  // namespace normjit

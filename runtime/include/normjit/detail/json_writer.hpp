@@ -55,8 +55,9 @@ class JsonObject {
 
   template <typename Struct, typename Value>
   void add_field(const Struct& owner, const Key<Struct, Value>& key, Defaults defaults) {
-    if (key.is_required || defaults == Defaults::written ||
-        owner.*key.field != Struct().*key.field) {
+    const bool writes_default =
+        (key.is_required || defaults == Defaults::written) && !is_replaced(owner, key.name);
+    if (writes_default || owner.*key.field != Struct().*key.field) {
       add(key.name, json_of(owner.*key.field, defaults));
     }
   }

@@ -49,6 +49,12 @@ constexpr auto keys(Keys... all) {
   return std::tuple(all...);
 }
 
+// Whether another key has taken the place of a required one, which must then be left out.
+template <typename Struct>
+bool is_replaced(const Struct& /*value*/, std::string_view /*key*/) {
+  return false;
+}
+
 template <typename Struct>
 concept HasKeys = requires { std::get<0>(kKeys<Struct>); };
 

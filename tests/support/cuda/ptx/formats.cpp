@@ -23,9 +23,19 @@ int mantissa_bits(const Type& type) {
       return 3;
     case Type::Kind::e5m2:
       return 2;
+    case Type::Kind::e2m1:
+      return 1;
     default:
       return 10;
   }
+}
+
+uint32_t largest_code(const Type& type) {
+  const uint32_t all_ones = (1U << (type.bits - 1)) - 1;
+  if (type.kind == Type::Kind::e2m1) {
+    return all_ones;
+  }
+  return all_ones - (type.kind == Type::Kind::e4m3 ? 1 : 1U << mantissa_bits(type));
 }
 
 }  // namespace
@@ -56,7 +66,7 @@ SmallFloat::SmallFloat(const Type& type)
     : mantissa_bits_(mantissa_bits(type)),
       bias_((1 << (type.bits - 2 - mantissa_bits_)) - 1),
       sign_bit_(1U << (type.bits - 1)),
-      largest_(type.kind == Type::Kind::e4m3 ? 0x7E : sign_bit_ - (1U << mantissa_bits_) - 1),
+      largest_(largest_code(type)),
       has_infinity_(type.kind != Type::Kind::e4m3) {}
 
 double SmallFloat::smallest_normal() const {

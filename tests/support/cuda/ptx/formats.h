@@ -16,7 +16,7 @@ OperationPtr with_rounding(int mode, OperationPtr operation);
 
 class SmallFloat {
  public:
-  /// `type` is f16, bf16, e4m3 or e5m2, or a pair of them.
+  /// `type` is f16, bf16, e4m3, e5m2 or e2m1, or a pair of them.
   explicit SmallFloat(const Type& type);
 
   /// Bits above the format's own are ignored.

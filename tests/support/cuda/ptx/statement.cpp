@@ -17,7 +17,7 @@ constexpr auto kTypes = std::to_array<Type>({
     {"s64", signed_int, 64},   {"f16", ieee, 16},         {"f16x2", ieee, 16, 2},
     {"f32", ieee, 32},         {"f32x2", ieee, 32, 2},    {"f64", ieee, 64},
     {"bf16", bfloat, 16},      {"bf16x2", bfloat, 16, 2}, {"e4m3x2", e4m3, 8, 2},
-    {"e5m2x2", e5m2, 8, 2},
+    {"e5m2x2", e5m2, 8, 2},    {"e2m1x2", e2m1, 4, 2},
 });
 
 /// The oldest architecture that has the instruction, for those that sm_75 lacks.
@@ -27,6 +27,9 @@ int first_target(const Statement& statement) {
   };
   const std::string_view opcode = statement.opcode;
   const bool is_basic_arithmetic = opcode == "add" || opcode == "sub" || opcode == "mul";
+  if (uses(e2m1)) {
+    return 100;
+  }
   if (opcode == "griddepcontrol" || (uses(bfloat) && is_basic_arithmetic)) {
     return 90;
   }

@@ -12,7 +12,17 @@
 namespace nj::cuda_double {
 
 struct Type {
-  enum class Kind : uint8_t { pred, bits, unsigned_int, signed_int, ieee, bfloat, e4m3, e5m2 };
+  enum class Kind : uint8_t {
+    pred,
+    bits,
+    unsigned_int,
+    signed_int,
+    ieee,
+    bfloat,
+    e4m3,
+    e5m2,
+    e2m1
+  };
   std::string_view name;
   Kind kind;
   uint32_t bits;       ///< Of one element.

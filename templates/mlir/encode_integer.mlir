@@ -1,9 +1,9 @@
-// Rounds f32 to the nearest int8, ties to even, and leaves it in the lowest byte of each lane. It
-// saturates, and a NaN becomes zero.
+// Rounds f32 to the nearest integer of a narrow type, ties to even, and leaves it in the lowest bits
+// of each lane. It saturates, and a NaN becomes zero.
 llvm.func internal @{{name}}(%x: {{floats}}) -> {{integers}} attributes {always_inline} {
   %zero = arith.constant dense<0.0> : {{floats}}
-  %lowest = arith.constant dense<-128.0> : {{floats}}
-  %highest = arith.constant dense<127.0> : {{floats}}
+  %lowest = arith.constant dense<{{lowest}}> : {{floats}}
+  %highest = arith.constant dense<{{highest}}> : {{floats}}
   %is_number = arith.cmpf ord, %x, %x : {{floats}}
   %number = arith.select %is_number, %x, %zero : {{flags}}, {{floats}}
   %above = arith.cmpf ogt, %number, %lowest : {{floats}}
