@@ -122,15 +122,6 @@ void set_output(Argument& planned, const Tensor& given) {
   planned.tensor = given;
 }
 
-void check_op(const Plan& plan) {
-  if (needs_kernel(plan)) {
-    const DefaultFloatMode float_mode;
-    Op op = described(plan);
-    op.eps = 0;  // It is a kernel argument, and may be negative.
-    validate(op);
-  }
-}
-
 Execution::Execution(const Plan& plan, const Target& target) : plan_(plan), family_(target.family) {
   if (!needs_kernel(plan)) {
     return;

@@ -36,9 +36,6 @@ struct Plan {
 // Replaces a planned output by the caller's, which must have its dtype and shape.
 void set_output(Argument& planned, const Tensor& given);
 
-// Rejects an op that no kernel can have, as an Execution would, but compiles nothing.
-void check_op(const Plan& plan);
-
 // A plan with its kernel, ready to run on the thread that made it.
 class Execution {
  public:

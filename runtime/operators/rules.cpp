@@ -61,7 +61,7 @@ void add_input(Plan& plan, std::string_view name, Operand operand, const Tensor*
   plan.dtypes.of_operands[index_of(operand)] = tensor->dtype;
   plan.op.weight = plan.op.weight || operand == Operand::weight;
   plan.op.bias = plan.op.bias || operand == Operand::bias;
-  plan.op.residual = plan.op.residual || operand == Operand::residual || operand == Operand::sum;
+  plan.op.residual = plan.op.residual || operand == Operand::residual;
   plan.inputs.push_back({.name = name, .operand = operand, .tensor = *tensor});
 }
 
@@ -119,10 +119,10 @@ void check_torch_shapes(const TorchArguments& arguments) {
   }
 }
 
-Plan start_torch(Norm norm, const TorchArguments& arguments, Operand input = Operand::x) {
+Plan start_torch(Norm norm, const TorchArguments& arguments) {
   check_torch_shapes(arguments);
   Plan plan = start(norm, "input", arguments.input, arguments.normalized_shape.size());
-  add_input(plan, "input", input, &arguments.input);
+  add_input(plan, "input", Operand::x, &arguments.input);
   add_input(plan, "weight", Operand::weight, arguments.weight);
   add_input(plan, "bias", Operand::bias, arguments.bias);
   return plan;
@@ -180,13 +180,6 @@ void add_parameter_gradient(Plan& plan, Operand gradient, const Tensor* paramete
            gradient == Operand::dweight ? "weight" : "bias");
   } else {
     add_output(plan, fixed_name(gradient), gradient, parameter->dtype, parameter->shape);
-  }
-}
-
-void set_weight_offset(Plan& plan, double weight_offset) {
-  plan.op.weight_offset = require_finite("weight_offset", weight_offset);
-  if (weight_offset != 0 && !plan.op.weight) {
-    reject("weight_offset is {}, but there is no weight", weight_offset);
   }
 }
 
@@ -270,67 +263,29 @@ Plan native_layer_norm(const TorchArguments& arguments) {
 Plan native_layer_norm_backward(const TorchArguments& arguments, const Tensor& grad_out,
                                 const Tensor& mean, const Tensor& rstd,
                                 const Gradients& output_mask) {
-  require_real("input", arguments.input);
-  require_dtype("grad_out", grad_out, arguments.input.dtype, "input");
+  const Tensor& input = arguments.input;
+  require_real("input", input);
+  require_dtype("grad_out", grad_out, input.dtype, "input");
   const DType dtype = layer_norm_parameter_dtype(arguments);
   // On CUDA, PyTorch's own forward operator gives f32 statistics for all f16 and bf16 input.
   if (size_of(dtype) != 2 || mean.dtype != DType::f32) {
     require_dtype("mean", mean, dtype, "the forward operator's");
   }
   require_dtype("rstd", rstd, mean.dtype, "mean");
-  return training_backward(arguments, {.grad_y = grad_out, .mean = &mean, .rstd = rstd}, 0,
-                           output_mask);
+  Plan plan = start_torch(Norm::layer, arguments);
+  plan.op.backward = output_mask;
+  require_shape("grad_out", grad_out, input.shape, "input");
+  add_input(plan, "grad_out", Operand::dy, &grad_out);
+  add_statistic_input(plan, "mean", Operand::mean, mean, input);
+  add_statistic_input(plan, "rstd", Operand::rstd, rstd, input);
+  add_output(plan, "dx", Operand::dx, input.dtype, input.shape, output_mask.x);
+  add_parameter_gradient(plan, Operand::dweight, arguments.weight, output_mask.weight);
+  add_parameter_gradient(plan, Operand::dbias, arguments.bias, output_mask.bias);
+  return plan;
 }
 
 Plan rms_norm(const TorchArguments& arguments) {
   return start_torch_forward(Norm::rms, arguments);
-}
-
-Plan training_forward(Norm norm, const TorchArguments& arguments, const Tensor* residual,
-                      double weight_offset, bool wants_statistics) {
-  const Tensor& input = arguments.input;
-  Plan plan = start_torch_forward(norm, arguments);
-  set_weight_offset(plan, weight_offset);
-  if (residual != nullptr) {
-    require_real("input", input);
-    require_shape("residual", *residual, input.shape, "input");
-    add_input(plan, "residual", Operand::residual, residual);
-    add_output(plan, "sum", Operand::sum, residual->dtype, input.shape);
-  } else {
-    plan.outputs.emplace_back();
-  }
-  if (wants_statistics && !is_complex(input.dtype)) {
-    const bool has_doubles = std::ranges::count(plan.dtypes.of_operands, DType::f64) > 0;
-    const DType dtype = has_doubles ? DType::f64 : DType::f32;
-    add_output(plan, "mean", Operand::mean, dtype, kept_shape(plan, input), norm == Norm::layer);
-    add_output(plan, "rstd", Operand::rstd, dtype, kept_shape(plan, input));
-  }
-  plan.outputs.resize(4);
-  return plan;
-}
-
-Plan training_backward(const TorchArguments& arguments, const Saved& saved, double weight_offset,
-                       const Gradients& wanted) {
-  const Tensor& input = arguments.input;
-  require_real("input", input);
-  const Norm norm = saved.mean != nullptr ? Norm::layer : Norm::rms;
-  Plan plan = start_torch(norm, arguments, saved.grad_sum != nullptr ? Operand::sum : Operand::x);
-  plan.op.backward = wanted;
-  set_weight_offset(plan, weight_offset);
-  require_shape("grad_out", saved.grad_y, input.shape, "input");
-  add_input(plan, "grad_out", Operand::dy, &saved.grad_y);
-  if (saved.grad_sum != nullptr) {
-    require_shape("grad_sum", *saved.grad_sum, input.shape, "input");
-    add_input(plan, "grad_sum", Operand::dsum, saved.grad_sum);
-  }
-  if (saved.mean != nullptr) {
-    add_statistic_input(plan, "mean", Operand::mean, *saved.mean, input);
-  }
-  add_statistic_input(plan, "rstd", Operand::rstd, saved.rstd, input);
-  add_output(plan, "dx", Operand::dx, input.dtype, input.shape, wanted.x);
-  add_parameter_gradient(plan, Operand::dweight, arguments.weight, wanted.weight);
-  add_parameter_gradient(plan, Operand::dbias, arguments.bias, wanted.bias);
-  return plan;
 }
 
 }  // namespace nj::operators

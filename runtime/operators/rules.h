@@ -30,22 +30,4 @@ Plan native_layer_norm_backward(const TorchArguments& arguments, const Tensor& g
                                 const Gradients& output_mask);
 Plan rms_norm(const TorchArguments& arguments);
 
-// The pair behind autograd in normjit.torch. They take parameters of any floating dtype, and keep
-// the statistics in the arithmetic type.
-
-// Outputs: y, sum, mean, rstd. Complex input has no statistics, and so no backward.
-Plan training_forward(Norm norm, const TorchArguments& arguments, const Tensor* residual,
-                      double weight_offset, bool wants_statistics);
-
-struct Saved {
-  const Tensor& grad_y;
-  const Tensor* grad_sum = nullptr;
-  const Tensor* mean = nullptr;  // Null for RMSNorm.
-  const Tensor& rstd;
-};
-
-// `arguments.input` is the sum, if the forward call had a residual. Outputs: dx, dweight, dbias.
-Plan training_backward(const TorchArguments& arguments, const Saved& saved, double weight_offset,
-                       const Gradients& wanted);
-
 }  // namespace nj::operators
