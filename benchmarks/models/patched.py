@@ -53,7 +53,6 @@ def time_norms(workload: Workload, model: Any, budget: float) -> str:
     """The time of a norm inside a step: as it was, patched, and as a bare kernel."""
     patched = twin(model)
     ops = normjit.torch.patch(patched).swapped
-    ops = {path: op for path, op in ops.items() if "norm" in op}
     kernel = normjit.Kernel(next(iter(ops.values())))
 
     def timed_step(source: Any, is_bare: bool, total: list[int]) -> Callable[[], object]:

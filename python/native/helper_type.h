@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "python/native/module.h"
+#include "runtime/core/error.h"
 
 namespace nj::python {
 
@@ -79,6 +80,24 @@ bool all_items(PyObject* dict, const Predicate& holds) {
     }
   }
   return true;
+}
+
+// Returns what `body` does, or None if it finds fault with an argument.
+template <typename Body>
+Object none_if_refused(const Body& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    if (error.status() != NORMJIT_INVALID_ARGUMENT) {
+      throw;
+    }
+  } catch (const PythonError&) {
+    if (PyErr_ExceptionMatches(PyExc_ValueError) == 0) {
+      throw;
+    }
+    PyErr_Clear();
+  }
+  return none();
 }
 
 inline Object intern(const char* text) {

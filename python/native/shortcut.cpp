@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "python/native/dense_kernel.h"
 #include "python/native/dlpack.h"
 #include "python/native/helper_type.h"
 #include "python/native/torch_state.h"
@@ -84,58 +85,131 @@ class Signature {
   std::array<Operand, kMaxOperands> operands_;
 };
 
-struct Route {
-  Object settings;
-  Object kernel;
-  Object written;  // A tuple with the names of the outputs that the caller gives.
-  Object names;    // Keeps those of the signature alive.
-  Signature signature;
-};
-
-class Shortcut {
+// The kernel for one kind of call.
+class Route {
  public:
-  // `operands` is a dict, and `written` names the outputs among them.
-  Object remember(PyObject* settings, PyObject* operands, PyObject* kernel, PyObject* written) {
-    const std::optional<Signature> signature = Signature::of(operands);
-    if (!signature || find(settings, *signature) != nullptr) {
-      return none();
+  // `kernel` is a normjit.Kernel, and `op` its description as text, or None if it has parts.
+  Route(PyObject* operands, PyObject* kernel, PyObject* op, PyObject* outputs)
+      : kernel_(Object::share(kernel)),
+        result_type_(call(framework_function("result_type"), outputs)),
+        given_names_(Object::take(PyDict_Keys(operands))),
+        output_count_(PyTuple_Size(outputs)) {
+    for (Py_ssize_t index = 0; index < output_count_; ++index) {
+      if (find(operands, item(outputs, index)) != nullptr) {
+        written_.push_back(item(outputs, index));
+      }
     }
-    if (routes_.size() == kMaxRoutes) {
-      routes_.erase(routes_.begin());
+    if (op != Py_None) {
+      dense_.emplace(read_text(op), view_array("x", first_value(operands)));
+      for (const OperandSpec& spec : dense_->operands()) {
+        names_.push_back(intern(spec.name.c_str()));
+      }
     }
-    routes_.push_back(
-        std::make_shared<Route>(Route{.settings = Object::share(settings),
-                                      .kernel = Object::share(kernel),
-                                      .written = Object::take(PySequence_Tuple(written)),
-                                      .names = Object::take(PyDict_Keys(operands)),
-                                      .signature = *signature}));
-    return none();
   }
 
-  // Returns the kernel's outputs, or None.
-  Object run(PyObject* settings, PyObject* operands) {
-    if (is_torch_watched()) {
-      return none();
+  Object run(PyObject* operands) const {
+    Object outputs = dense_ ? run_dense(operands) : Object();
+    if (outputs == nullptr) {
+      outputs = Object::take(PyObject_Call(kernel_, Object::take(PyTuple_New(0)), operands));
     }
-    const std::optional<Signature> signature = Signature::of(operands);
-    const std::shared_ptr<Route> route = signature ? find(settings, *signature) : nullptr;
-    if (route == nullptr || records_gradients(operands)) {
-      return none();
-    }
-    Object outputs = launch(*route, operands);
-    if (outputs != Py_None) {
-      note_outputs(*route, operands);
+    if (!written_.empty()) {
+      const Object tensors = Object::take(PyTuple_New(std::ssize(written_)));
+      for (size_t index = 0; index < written_.size(); ++index) {
+        set_item(tensors, index, find(operands, written_[index]));
+      }
+      note_written(tensors);
     }
     return outputs;
   }
 
  private:
-  // Comparing may run Python code, and so let another thread change the routes.
-  std::shared_ptr<Route> find(PyObject* settings, const Signature& signature) const {
-    for (size_t index = 0; index < routes_.size(); ++index) {  // NOLINT(modernize-loop-convert)
-      std::shared_ptr<Route> route = routes_[index];
-      if (route->signature == signature && are_equal(route->settings, settings)) {
-        return route;
+  // Null if it is absent or None.
+  static Object find(PyObject* operands, PyObject* name) {
+    PyObject* value = PyDict_GetItem(operands, name);
+    return value == nullptr || value == Py_None ? Object() : Object::share(value);
+  }
+
+  static PyObject* first_value(PyObject* operands) {
+    PyObject* first = Py_None;
+    all_items(operands, [&](PyObject* /*name*/, PyObject* value) {
+      first = value;
+      return value == Py_None;
+    });
+    return first;
+  }
+
+  // Null if the call is not of the usual kind.
+  Object run_dense(PyObject* operands) const {
+    std::array<Object, kMaxOperands> objects;
+    for (size_t index = 0; index < names_.size(); ++index) {
+      objects[index] = find(operands, names_[index]);
+    }
+    const Array first = view_array(dense_->operands().front().name, objects[0]);
+    if (!dense_->try_run(first, std::span(objects).first(names_.size()))) {
+      return {};
+    }
+    // The named tuple's constructor would take longer than a small launch.
+    auto* type = reinterpret_cast<PyTypeObject*>(+result_type_);
+    Object result = Object::take(PyType_GenericAlloc(type, output_count_));
+    for (Py_ssize_t index = 0; index < output_count_; ++index) {
+      set_item(result, index, std::move(objects[names_.size() - output_count_ + index]));
+    }
+    return result;
+  }
+
+  Object kernel_;
+  Object result_type_;
+  Object given_names_;  // Keeps those of its signature alive.
+  Py_ssize_t output_count_;
+  std::vector<Object> written_;  // The names of the outputs that the caller gives.
+  std::optional<DenseKernel> dense_;
+  std::vector<Object> names_;  // Of the operands, in their order.
+};
+
+struct Entry {
+  Object settings;
+  Signature signature;
+  Route route;
+};
+
+class Shortcut {
+ public:
+  // `operands` is the dict of a call that has succeeded, and `outputs` a tuple of names.
+  Object remember(PyObject* settings, PyObject* operands, PyObject* kernel, PyObject* op,
+                  PyObject* outputs) {
+    const std::optional<Signature> signature = Signature::of(operands);
+    if (signature && find(settings, *signature) == nullptr) {
+      auto entry = std::make_shared<Entry>(Entry{.settings = Object::share(settings),
+                                                 .signature = *signature,
+                                                 .route = {operands, kernel, op, outputs}});
+      if (entries_.size() == kMaxRoutes) {
+        entries_.erase(entries_.begin());
+      }
+      entries_.push_back(std::move(entry));
+    }
+    return none();
+  }
+
+  // Returns the kernel's outputs, or None. A kernel that refuses its operands writes nothing.
+  Object run(PyObject* settings, PyObject* operands) {
+    if (is_torch_watched()) {
+      return none();
+    }
+    const std::optional<Signature> signature = Signature::of(operands);
+    const std::shared_ptr<Entry> entry = signature ? find(settings, *signature) : nullptr;
+    if (entry == nullptr || records_gradients(operands)) {
+      return none();
+    }
+    return none_if_refused([&] { return entry->route.run(operands); });
+  }
+
+ private:
+  // Comparing may run Python code, and so let another thread change the entries.
+  std::shared_ptr<Entry> find(PyObject* settings, const Signature& signature) const {
+    for (size_t index = 0; index < entries_.size(); ++index) {  // NOLINT(modernize-loop-convert)
+      std::shared_ptr<Entry> entry = entries_[index];
+      if (entry->signature == signature && are_equal(entry->settings, settings)) {
+        return entry;
       }
     }
     return nullptr;
@@ -147,30 +221,7 @@ class Shortcut {
            });
   }
 
-  // None if the kernel refuses the operands. It has then written nothing.
-  static Object launch(const Route& route, PyObject* operands) {
-    PyObject* outputs = PyObject_Call(route.kernel, Object::take(PyTuple_New(0)), operands);
-    if (outputs == nullptr && PyErr_ExceptionMatches(PyExc_ValueError) != 0) {
-      PyErr_Clear();
-      return none();
-    }
-    return Object::take(outputs);
-  }
-
-  static void note_outputs(const Route& route, PyObject* operands) {
-    const Py_ssize_t count = PyTuple_Size(route.written);
-    if (count == 0) {
-      return;
-    }
-    const Object tensors = Object::take(PyTuple_New(count));
-    for (Py_ssize_t index = 0; index < count; ++index) {
-      set_item(tensors, index,
-               Object::take(PyObject_GetItem(operands, item(route.written, index))));
-    }
-    note_written(tensors);
-  }
-
-  std::vector<std::shared_ptr<Route>> routes_;
+  std::vector<std::shared_ptr<Entry>> entries_;
 };
 
 Object is_watched(const Arguments& /*none*/) {

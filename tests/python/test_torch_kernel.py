@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
 
 import chains
 import normjit
@@ -20,7 +21,7 @@ SHAPES = {
     "column": [(8,), (1, 1, 8), (3, 8), (2, 1, 8), (2, 3, 8)],
     "outer": [(2, 1, 8), (1, 1, 8)],
     "inner": [(3, 8), (1, 3, 8)],
-    "row": [(2, 3), (2, 3, 1), (3,), ()],
+    "row": [(2, 3), (2, 3, 1), (1, 3), ()],
 }
 ADD_NORM = {"norm": "rms", "hidden": 128, "dtype": "f32", "residual": True}
 QUANTIZED = ADD_NORM | {"quant": {"dtype": "i8", "scale": "group", "group": 64, "keep_y": True}}
@@ -141,6 +142,85 @@ def test_one_trace_serves_any_rows_in_place_too(outputs, device):
             theirs = copy.deepcopy(ours)
             torch.testing.assert_close(traced(*ours), module(*theirs), rtol=0, atol=0)
             torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "quant",
+    [
+        {"format": "mxfp4", "scale_layout": "128x4"},
+        {"format": "q8_0"},
+        {"dtype": "f8e4m3", "scale": "group", "group": 64, "scale_layout": "columns"},
+        {"dtype": "f8e4m3", "scale": "group", "scale_layout": "packed"},
+    ],
+    ids=lambda quant: quant.get("scale_layout", "blocks"),
+)
+def test_symbolic_sizes_and_strides_are_those_of_a_real_call(quant):
+    kernel = Kernel(ADD_NORM | {"quant": quant})
+    mode = FakeTensorMode(shape_env=ShapeEnv(duck_shape=False))
+    static, dynamic = DimDynamic.STATIC, DimDynamic.DYNAMIC
+    context = StatelessSymbolicContext([dynamic, static, dynamic, static])
+    x = mode.from_tensor(torch.empty(2, 3, 5, 128), symbolic_context=context)
+    with mode:
+        planned = kernel(x=x, residual=x, weight=torch.empty(128))
+    for a, b in ((2, 5), (7, 7), (43, 1)):
+        values = {x.shape[0].node.expr: a, x.shape[2].node.expr: b}
+        for fake, real in zip(planned, kernel(**operands(a, 3, b)), strict=True):
+            layout = [
+                size if isinstance(size, int) else size.node.expr.subs(values)
+                for size in (*fake.shape, *fake.stride())
+            ]
+            assert (fake.dtype, layout) == (real.dtype, [*real.shape, *real.stride()])
+
+
+def heads(source, inner, *more):
+    steps = [{"norm": "rms"}, {"mul": f"{source}_weight", "per": "column"}, {"rope": "neox"}]
+    steps += [{"store": f"{source}_out"}, *more]
+    return {"from": source, "hidden": 8, "inner": inner, "steps": steps}
+
+
+def attention_inputs(tokens):
+    shapes = {"q": (tokens, 3, 8), "k": (tokens, 2, 8), "q_weight": (8,), "k_weight": (8,)}
+    inputs = {name: torch.randn(shape).double().requires_grad_() for name, shape in shapes.items()}
+    return inputs, {"cos_sin": torch.randn(9, 8).double(), "positions": torch.arange(tokens)}
+
+
+def test_parts_with_a_rotation_have_gradients_and_trace():
+    kernel = Kernel({"dtype": "f64", "parts": [heads("q", 3), heads("k", 2)]})
+    torch._dynamo.reset()
+    compiled = torch.compile(kernel.__call__, backend="aot_eager", fullgraph=True, dynamic=True)
+    for tokens in (4, 5):
+        inputs, rest = attention_inputs(tokens)
+
+        def call(*values, function=kernel, names=tuple(inputs), rest=rest):
+            return tuple(function(**dict(zip(names, values, strict=True)), **rest))
+
+        leaves = tuple(inputs.values())
+        assert torch.autograd.gradcheck(call, leaves, fast_mode=True)
+        losses = [call(*leaves, function=each)[1].sin().sum() for each in (compiled, kernel)]
+        torch.testing.assert_close(*(torch.autograd.grad(each, leaves[1::2]) for each in losses))
+
+
+def test_a_cache_must_be_given_and_has_no_gradient():
+    kernel = Kernel(
+        {"dtype": "f64", "parts": [heads("q", 3), heads("k", 2, {"store": "cache", "at": "slots"})]}
+    )
+    inputs, rest = attention_inputs(2)
+    inputs |= rest | {"slots": torch.tensor([3, -1])}
+    cache = torch.zeros(4, 2, 8).double()
+    with pytest.raises(normjit.ArgumentError, match="cache must be given"):
+        kernel(**inputs)
+    with pytest.raises(normjit.Error, match="stores at slots has no gradient"):
+        kernel(**inputs, cache=cache)
+    with torch.no_grad():
+        assert torch.equal(kernel(**inputs, cache=cache).k_out[0], cache[3])
+
+
+def test_outputs_that_overlap_are_refused_on_a_repeated_call():
+    kernel, inputs = Kernel(ADD_NORM), operands(3)
+    rows = torch.zeros(6, 128)
+    kernel(**inputs, y=rows[:3], sum=rows[3:])
+    with pytest.raises(normjit.ArgumentError, match="overlap"):
+        kernel(**inputs, y=rows[:3], sum=rows[2:5])
 
 
 def test_inductor_writes_in_place(device):

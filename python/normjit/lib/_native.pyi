@@ -30,7 +30,13 @@ class Kernel:
 @final
 class Shortcut:
     def remember(
-        self, settings: object, operands: dict[str, Any], kernel: Kernel, written: Sequence[str], /
+        self,
+        settings: object,
+        operands: dict[str, Any],
+        kernel: Kernel,
+        op: str | None,
+        outputs: tuple[str, ...],
+        /,
     ) -> None: ...
     def run(self, settings: object, operands: dict[str, Any], /) -> Outputs | None: ...
 

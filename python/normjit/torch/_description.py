@@ -28,8 +28,8 @@ class Operand:
 class Description:
     text: str
     op: Op
-    steps: list[Op]
-    """Its own, or those that its short form stands for."""
+    chains: list[Op]
+    """Its parts, or one with the steps that it has or that its short form stands for."""
     operands: dict[str, Operand]
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
@@ -46,7 +46,7 @@ def describe(text: str) -> Description:
     return Description(
         text=json.dumps(read["op"], separators=(",", ":")),
         op=read["op"],
-        steps=read["steps"],
+        chains=read["op"].get("parts", [{"steps": read["steps"]}]),
         operands=operands,
         inputs=tuple(name for name, operand in operands.items() if not operand.is_output),
         outputs=tuple(name for name, operand in operands.items() if operand.is_output),
@@ -61,6 +61,11 @@ def input_names(text: str) -> tuple[str, ...]:
 @untraced
 def output_names(text: str) -> tuple[str, ...]:
     return describe(text).outputs
+
+
+@untraced
+def stores_at_slots(text: str) -> bool:
+    return any("at" in step for chain in describe(text).chains for step in chain["steps"])
 
 
 @functools.lru_cache(_REMEMBERED)

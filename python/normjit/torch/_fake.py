@@ -76,10 +76,31 @@ def _check(text: str, tensors: Mapping[str, Tensor], shapes: _Shapes) -> None:
         raise ArgumentError("".join([str(error), *notes])) from None
 
 
-def _formula(least: int, trials: Sequence[tuple[Any, int]]) -> Any:
-    """A size or a stride, which is `least * ceil(product of some symbols / padding)`.
+def _free_sizes(
+    text: str, tensors: Mapping[str, Tensor], shapes: _Shapes
+) -> dict[tuple[str, int], Any]:
+    """The sizes that the description does not fix, by their operand and axis."""
 
-    `least` is its value where all symbols are 1. Each trial has a symbol, and the value where only
+    def may_be(value: int, name: str, axis: int) -> bool:
+        changed = [*shapes[name][:axis], value, *shapes[name][axis + 1 :]]
+        try:
+            _plan(text, tensors, shapes | {name: changed}, checks=False)
+        except ArgumentError:
+            return False
+        return True
+
+    return {
+        (name, axis): size
+        for name, tensor in tensors.items()
+        for axis, size in enumerate(tensor.shape)
+        if may_be(1, name, axis) and may_be(_ALIGNED_SIZE, name, axis)
+    }
+
+
+def _formula(least: int, trials: Sequence[tuple[Any, int]]) -> Any:
+    """A size or a stride, which is `least * ceil(product of some free sizes / padding)`.
+
+    `least` is its value where all those are 1. Each trial has one of them, and the value where only
     that one is `_ALIGNED_SIZE`.
     """
     factors = [(symbol, value) for symbol, value in trials if value != least]
@@ -94,12 +115,11 @@ def empty_outputs(text: str, tensors: Mapping[str, Tensor]) -> list[Tensor]:
     shapes = _plain_shapes(tensors)
     _check(text, tensors, shapes)
 
-    symbols = {
-        (name, axis): size
-        for name, tensor in tensors.items()
-        for axis, size in enumerate(tensor.shape[:-1])
-        if isinstance(size, torch.SymInt)
-    }
+    # With no symbol, the plan is for the sizes as they are.
+    is_symbolic = any(
+        isinstance(size, torch.SymInt) for each in tensors.values() for size in each.shape
+    )
+    symbols = _free_sizes(text, tensors, shapes) if is_symbolic else {}
 
     def plan_with(large: tuple[str, int] | None) -> _Plan:
         for name, axis in symbols:

@@ -5,6 +5,7 @@ That chain is the forward one, cut down to the outputs that have a gradient, and
 """
 
 import functools
+import itertools
 import json
 from collections.abc import Callable, Mapping, Sequence
 
@@ -23,8 +24,15 @@ def _input_of(step: Op) -> str | None:
     return operand if isinstance(operand, str) else None
 
 
-def _is_differentiable_store(step: Op) -> bool:
-    return "store" in step and "at" not in step
+def _data_inputs(chains: list[Op]) -> set[str | None]:
+    """The inputs that have gradients: no table, index or scale does."""
+    sources = {chain.get("from", "x") for chain in chains}
+    return sources | {_input_of(step) for chain in chains for step in chain["steps"]}
+
+
+@functools.lru_cache(1024)
+def _data_names(text: str) -> set[str | None]:
+    return _data_inputs(describe(text).chains)
 
 
 @functools.lru_cache(1024)
@@ -33,14 +41,15 @@ def differentiable_outputs(text: str) -> frozenset[str]:
     description = describe(text)
     if "backward" in description.op:
         return frozenset(description.outputs)  # So that asking for one is an error.
-    return frozenset(step["store"] for step in description.steps if _is_differentiable_store(step))
+    steps = [step for chain in description.chains for step in chain["steps"]]
+    return frozenset(step["store"] for step in steps if "store" in step)
 
 
 def _steps_to(steps: list[Op], outputs: Sequence[str]) -> list[Op]:
     """The steps that these stored values follow from."""
-    last = max(index for index, step in enumerate(steps) if step.get("store") in outputs)
+    stores = [index for index, step in enumerate(steps) if step.get("store") in outputs]
     kept = []
-    for step in steps[: last + 1]:
+    for step in steps[: max(stores, default=-1) + 1]:
         if step.get("stats") == "input":
             raise Error('normjit has no gradient of a norm whose stats are "input"')
         if "quant" not in step and ("store" not in step or step["store"] in outputs):
@@ -52,16 +61,22 @@ def _steps_to(steps: list[Op], outputs: Sequence[str]) -> list[Op]:
 def _backward_op(text: str, outputs: tuple[str, ...], wanted: tuple[tuple[str, str], ...]) -> str:
     """`wanted` pairs inputs with what they are per. Empty if the outputs follow from none."""
     forward, pers = describe(text), dict(wanted)
-    steps = _steps_to(forward.steps, outputs)
-    for step in steps:
+    chains = [
+        chain | {"steps": steps}
+        for chain in forward.chains
+        if (steps := _steps_to(chain["steps"], outputs))
+    ]
+    for step in (step for chain in chains for step in chain["steps"]):
         if (name := _input_of(step)) in pers:
             step["per"] = pers[name]
-    reached = {"x", *map(_input_of, steps)}
-    names = [name for name in pers if name in reached]
+    names = [name for name in pers if name in _data_inputs(chains)]
     if not names:
         return ""
 
-    op = {"hidden": forward.op["hidden"], "dtype": forward.op["dtype"], "steps": steps}
+    body = (
+        {"parts": chains} if "parts" in forward.op else chains[0] | {"hidden": forward.op["hidden"]}
+    )
+    op = {"dtype": forward.op["dtype"], **body}
     operands = {name: forward.operands[name] for name in describe(json.dumps(op)).operands}
     dtypes = {name: operand.dtype for name, operand in operands.items()}
     if any(dtype.is_complex for dtype in dtypes.values()):
@@ -92,10 +107,11 @@ def _sharing(rows: Sequence[int], shape: Sequence[int]) -> tuple[str, int | None
 
 def _choose_pers(text: str, inputs: Mapping[str, Tensor], wanted: Sequence[str]) -> dict[str, str]:
     """A kernel splits its rows in one place, so an input that needs another is per element."""
-    operands, pers, chosen_split = describe(text).operands, {}, None
+    description, pers, chosen_split = describe(text), {}, None
     for name in wanted:
-        per, split = operands[name].per, None
-        if per not in ("element", "row"):
+        per, split = description.operands[name].per, None
+        # The operands of parts do not broadcast.
+        if per not in ("element", "row") and "parts" not in description.op:
             per, split = _sharing(inputs["x"].shape[:-1], inputs[name].shape)
         chosen_split = chosen_split or split
         pers[name] = per if split in (None, chosen_split) else "element"
@@ -125,7 +141,7 @@ def gradients(
         for name, gradient in zip(forward.outputs, incoming, strict=True)
         if gradient is not None and name in differentiable_outputs(text)
     }
-    wanted = [name for name, is_needed in zip(inputs, needed, strict=True) if is_needed]
+    wanted = [name for name in itertools.compress(inputs, needed) if name in _data_names(text)]
     pers = _choose_pers(text, inputs, wanted)
     backward_text = _backward_op(text, tuple(given), tuple(pers.items())) if given else ""
     if not backward_text:

@@ -1,5 +1,6 @@
 """Kernels that PyTorch can trace and differentiate."""
 
+import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -33,8 +34,9 @@ def _remember(
         return
     tensors = [each for each in operands.values() if each is not None]
     if not _state.records_gradients(tensors) and not _state.needs_dispatcher(tensors):
-        written = [name for name in describe(text).outputs if operands.get(name) is not None]
-        shortcut.remember(settings, operands, kernel_for(text, tensors[0]), written)
+        description, kernel = describe(text), kernel_for(text, tensors[0])
+        op = None if "parts" in description.op else text
+        shortcut.remember(settings, operands, kernel, op, description.outputs)
 
 
 class Kernel:
@@ -89,12 +91,25 @@ def _fixed(setting: Any) -> Any:
 
 
 @_state.untraced
-def _complete(
+def _text_for(
     kernels: "Kernels", settings: tuple[Any, ...], hidden: int, dtypes: dict[str, torch.dtype]
 ) -> str:
+    return _complete(kernels, settings, hidden, tuple(dtypes.items()))
+
+
+@functools.lru_cache(1024)
+def _complete(
+    kernels: "Kernels",
+    settings: tuple[Any, ...],
+    hidden: int,
+    operands: tuple[tuple[str, torch.dtype], ...],
+) -> str:
+    dtypes = dict(operands)
     op = kernels.describe(dtypes, *settings)
     chosen = {name: dtype for name, dtype in dtypes.items() if dtype in _DATA_TYPES}
-    whole = {"hidden": hidden, "dtype": dtypes["x"], **op, "dtypes": chosen | op.get("dtypes", {})}
+    whole = {"dtype": dtypes["x"], **op, "dtypes": chosen | op.get("dtypes", {})}
+    if "parts" not in op:
+        whole["hidden"] = hidden
     return describe(_frameworks.to_json(whole)).text
 
 
@@ -134,7 +149,7 @@ class Kernels:
         if operands["x"].dim() == 0:
             raise ArgumentError("x has shape [], but must have a last axis")
         settings = _fixed(settings)
-        text = _complete(self, settings, _fixed(operands["x"].shape[-1]), dtypes)
+        text = _text_for(self, settings, _fixed(operands["x"].shape[-1]), dtypes)
         outputs = run(text, operands, twin)
         _remember(self._shortcut, settings, text, operands)
         return outputs

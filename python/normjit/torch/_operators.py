@@ -14,7 +14,13 @@ from torch.autograd import forward_ad
 
 from normjit._errors import Error
 from normjit.torch import _fake, _state
-from normjit.torch._description import describe, input_names, kernel_for, output_names
+from normjit.torch._description import (
+    describe,
+    input_names,
+    kernel_for,
+    output_names,
+    stores_at_slots,
+)
 from normjit.torch._gradients import differentiable_outputs, gradients
 from normjit.torch._storage import require_storage
 
@@ -197,6 +203,8 @@ def _apply(text: str, inputs: list[Tensor], twin: Twin | None = None) -> Sequenc
 
 def _apply_and_copy(text: str, inputs: list[Tensor], given: Mapping[str, Tensor]) -> list[Tensor]:
     """Writes into given outputs in a way that autograd and torch.func can follow."""
+    if stores_at_slots(text):
+        raise Error("a kernel that stores at slots has no gradient; call it under torch.no_grad()")
     _check_for_dispatcher([*input_names(text), *given], [*inputs, *given.values()])
     _empty_outputs(text, inputs, " ".join(given), list(given.values()))  # It checks them.
     # Backward reads the inputs, which an output may be about to overwrite.

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import json
 from typing import Any
@@ -12,8 +13,15 @@ from torch import nn
 from normjit import _model
 from normjit.torch import _probe
 from normjit.torch._description import Op, compiled, describe
-from normjit.torch._patched_class import Patched, hides_forward, norm_methods, swap
+from normjit.torch._patched_class import (
+    Patched,
+    attention_methods,
+    hides_forward,
+    norm_methods,
+    swap,
+)
 from normjit.torch._probe import NoOpError
+from normjit.torch._rotary import Rotary, rotates
 from normjit.torch._substitute import ONE_LAUNCH, Counts, Substitute, parameter_shapes, settings_of
 
 # Their forward methods are one operator of PyTorch's.
@@ -28,12 +36,14 @@ class PatchReport:
     """By each module's path, its op in the types that it had then."""
     left: dict[str, str] = dataclasses.field(default_factory=dict)
     """By each module's path, why it is unchanged."""
+    rotary: list[str] = dataclasses.field(default_factory=list)
+    """The paths of the attention modules whose rotary embedding runs a kernel where one agrees."""
     _counts: list[Counts] = dataclasses.field(default_factory=list, repr=False, compare=False)
 
     @property
     def kernel_calls(self) -> int:
         """How many calls of the swapped modules, and of their copies, have run kernels."""
-        return sum(each.launches + each.shortcut.launches() for each in self._counts)
+        return sum(each.kernel_calls() for each in self._counts)
 
     @property
     def other_calls(self) -> dict[str, int]:
@@ -47,6 +57,8 @@ class PatchReport:
             *(f"  {count} x {op}" for op, count in ops.items()),
             *(f"  left {path}: {reason}" for path, reason in self.left.items()),
         ]
+        if self.rotary:
+            lines.append(f"took over the rotary embedding of {len(self.rotary)} attention modules")
         launched, others = self.kernel_calls, self.other_calls
         if launched or others:
             lines.append(f"{launched} calls ran kernels, and {sum(others.values())} did not")
@@ -119,8 +131,23 @@ def _align_parameters(module: nn.Module) -> None:
             parameter.data = parameter.data.clone()
 
 
+def _take_over_rotary(model: nn.Module, report: PatchReport) -> None:
+    @functools.cache
+    def substitute_for(module_class: Any) -> Rotary | None:
+        return Rotary(module_class) if rotates(module_class) else None
+
+    for path, module in model.named_modules():
+        if isinstance(module, Patched) or hides_forward(module):
+            continue
+        if (substitute := substitute_for(module.__class__)) is not None:
+            swap(module, attention_methods, substitute)
+            report.rotary.append(path)
+            if substitute not in report._counts:
+                report._counts.append(substitute)
+
+
 def patch(model: nn.Module, families: _model.Source | None = None) -> PatchReport:
-    """Makes a model's norm modules run kernels, in place.
+    """Makes a model's norm modules, and transformers' rotary embedding, run kernels, in place.
 
     Each module's op is found by running it on random data. Parameters, hooks and the state dict
     stay as they are. `families` is accepted and not needed.
@@ -146,4 +173,5 @@ def patch(model: nn.Module, families: _model.Source | None = None) -> PatchRepor
             _align_parameters(module)
             swap(module, norm_methods, choice)
     report._counts = [each for each in dict.fromkeys(choices.values()) if isinstance(each, Counts)]
+    _take_over_rotary(model, report)
     return report

@@ -61,6 +61,17 @@ def norm_methods(original: Any) -> dict[str, Callable[..., Any]]:
     return {"forward": forward} if has_own_call else {"forward": forward, "__call__": call}
 
 
+def attention_methods(original: Any) -> dict[str, Callable[..., Any]]:
+    @functools.wraps(original.forward)
+    def forward(self: Patched, /, *args: Any, **kwargs: Any) -> Any:
+        if is_dynamo_compiling():
+            note_compiled(self._substitute)
+            return original.forward(self, *args, **kwargs)
+        return self._substitute.enter(self)(self, *args, **kwargs)
+
+    return {"forward": forward}
+
+
 @functools.cache
 def _patched_class(original: Any, make_methods: MakeMethods) -> type[Patched]:
     members = {

@@ -234,7 +234,10 @@ def _evaluate(finding: Finding, inputs: list[Tensor], tensors: Mapping[str, Tens
     return gated(v, "after").to(y_dtype)
 
 
-def _agree(actual: Tensor, expected: Tensor) -> bool:
+def agree(actual: Tensor, expected: Tensor) -> bool:
+    """Whether they differ by no more than the order of a sum can explain."""
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        return False
     tolerance = 0 if expected.itemsize == 2 else 1e-5
     same = torch.isclose(actual, expected, rtol=tolerance, atol=tolerance)
     is_near = torch.allclose(actual, expected, rtol=0.05, atol=0.05)
@@ -266,7 +269,7 @@ def _find_formula(subject: _Subject, dtype: torch.dtype) -> Finding:
             op |= ({} if eps == _DEFAULT_EPS else {"eps": eps}) | offset
             op |= ({"bias": True} if bias else {}) | gate
             finding = Finding(op, weight, bias, subject.shape, subject.spatial_axes > 0)
-            if _agree(_evaluate(finding, inputs, tensors), expected):
+            if agree(_evaluate(finding, inputs, tensors), expected):
                 return finding
     raise NoOpError("it computes none of the norms that an op describes")
 
@@ -290,7 +293,7 @@ def _find_rounding(
         op = {"norm": formula.op["norm"], "hidden": formula.op["hidden"], "dtype": DTYPES[dtype]}
         op |= ({"dtypes": dtypes} if dtypes else {}) | formula.op | rounding | offset
         finding = dataclasses.replace(formula, op=op)
-        if _agree(_evaluate(finding, inputs, tensors), expected):
+        if agree(_evaluate(finding, inputs, tensors), expected):
             return finding
     raise NoOpError(f"it rounds {DTYPES[dtype]} in a way that no op does")
 

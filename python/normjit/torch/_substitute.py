@@ -62,14 +62,20 @@ def obstacle(tensors: Sequence[Any]) -> str | None:
     return None
 
 
+def refusal(error: ArgumentError) -> str:
+    """It leaves out the sizes, which would make a new reason of each call."""
+    return "a kernel refused it: " + re.sub(r"\[[\d, ]*\]|0x\w+", "...", str(error))
+
+
 class Counts:
     """What became of the calls of whatever one substitute stands for."""
 
     def __init__(self) -> None:
-        self.shortcut = _native.NormShortcut()
         self.launches = 0
-        """Besides those of the shortcut."""
         self.declined: collections.Counter[str] = collections.Counter()
+
+    def kernel_calls(self) -> int:
+        return self.launches
 
     def __deepcopy__(self, _: object) -> "Counts":
         return self
@@ -115,10 +121,14 @@ class Substitute(Counts):
         roles = {finding.weight: "weight", finding.bias: "bias"}
         self._operand_names = {name: role for name, role in roles.items() if name is not None}
         self._variants: dict[tuple[Any, ...], _Variant | str] = {}
+        self.shortcut = _native.NormShortcut()
         self.shortcut.expect(settings, tuple(self._operand_names), len(arguments))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Substitute, self._pickled
+
+    def kernel_calls(self) -> int:
+        return self.launches + self.shortcut.launches()
 
     def stands_for(self, module: nn.Module) -> bool:
         """Whether the module is still as it was probed."""
@@ -164,8 +174,7 @@ class Substitute(Counts):
         except StorageError:
             raise
         except ArgumentError as error:
-            # Without the sizes, which would make a new reason of each call.
-            return "a kernel refused it: " + re.sub(r"\[[\d, ]*\]|0x\w+", "...", str(error))
+            return refusal(error)
 
     def _variant(self, module: nn.Module, operands: dict[str, Tensor]) -> _Variant | str:
         x = operands["x"]
