@@ -5,5 +5,6 @@ need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
 need_python
 need_cuda
 need_conda_packages
+need_vllm_ops
 build
 run_ctest "$BUILD_DIR" "$@"

@@ -1,7 +1,8 @@
 """A JIT compiler for normalization kernels.
 
 `Kernel` runs any op description, and `normjit.ops` has the frameworks' operators.
-`normjit.torch` adds autograd and modules; nothing else needs PyTorch.
+`normjit.torch` adds autograd, modules and `patch`, and `normjit.compat` has FlashInfer's and vLLM's
+functions; nothing else needs PyTorch.
 """
 
 from importlib import import_module
@@ -27,7 +28,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """Imports `normjit.torch`, and so PyTorch, on first use."""
-    if name == "torch":
-        return import_module("normjit.torch")
+    """Imports the parts that need PyTorch on first use."""
+    if name in ("compat", "torch"):
+        return import_module(f"normjit.{name}")
     raise AttributeError(f"module 'normjit' has no attribute {name!r}")

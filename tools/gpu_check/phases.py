@@ -18,7 +18,16 @@ from gpu_check.steps import Outcome, Step, run_step, run_together
 BUNDLE = STAGE / "bundle"
 PYTHON_TESTS = [
     f"tests/python/test_{name}.py"
-    for name in ("gpu", "kernel", "ops", "torch", "torch_kernel", "torch_modules")
+    for name in (
+        "gpu",
+        "kernel",
+        "ops",
+        "torch",
+        "torch_kernel",
+        "torch_modules",
+        "compat_vllm",
+        "compat_flashinfer",
+    )
 ]
 PYTHON_SELECTION = "test_gpu or cuda"
 # compute-sanitizer has ports for ten processes, unless it is told otherwise.
