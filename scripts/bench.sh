@@ -13,7 +13,8 @@ usage: ./dev bench [NAME] [ARGUMENTS]
   cache          cold and warm starts, and precompilation
   call-overhead  what a call from Python costs
   backward       LayerNorm backward from Python, beside PyTorch
-  quant          add + RMSNorm + quantization beside torch.compile
+  quant          add + RMSNorm into each quantized format, beside bf16 and torch.compile
+  attention      QK norm, rotation and the cache write beside torch.compile
   steps          Gemma's and FLUX's chains beside torch.compile and separate launches
   patched        whole models before and after normjit.torch.patch
   cuda-compile   the time to compile CUDA kernels
@@ -61,8 +62,8 @@ case $name in
   cpu) run_program bench_cpu "$@" ;;
   cache) run_program cache_benchmark "$@" ;;
   call-overhead) run_python normjit_python benchmarks/python/call_overhead.py "$@" ;;
-  backward | steps) run_python normjit_python "benchmarks/python/$name.py" "$@" ;;
-  quant | patched) run_python normjit_python "benchmarks/models/$name.py" "$@" ;;
+  backward | steps | quant | attention) run_python normjit_python "benchmarks/python/$name.py" "$@" ;;
+  patched) run_python normjit_python benchmarks/models/patched.py "$@" ;;
   cuda-compile | cuda-launch)
     need_packages "${PYTHON_PACKAGES[@]}"
     need_cuda

@@ -23,7 +23,7 @@ git grep -hoP '^normjit_find_headers\(\K\S+ [^/ ]+' -- '*CMakeLists.txt' '*.cmak
 
 # The kernels for this processor are what a rehearsal times.
 say "compiling the timed kernels through MLIR"
-mapfile -t ops < <("$NORMJIT_VENV/bin/python" tools/gpu_check/cases.py)
+mapfile -t ops < <(PYTHONPATH=tools "$NORMJIT_VENV/bin/python" -m gpu_check.cases)
 "$BUILD_DIR/bin/normjit" precompile "${ops[@]}" --toolchain mlir --target "$TARGET,cpu" \
   --output $STAGE/bundle
 

@@ -8,6 +8,7 @@ import ctypes
 import json
 from collections.abc import Mapping
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p, pointer
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,12 @@ DTYPES = [
     torch.float8_e4m3fn,
     torch.float8_e5m2,
     torch.int8,
+    torch.float8_e8m0fnu,
+    torch.uint8,
+    torch.int32,
+    torch.int64,
 ]
-PER_COLUMN = 1
+PER_COLUMN, INDEXED, SCALE_TILES, SCALE_COLUMNS, SCALE_PACKED = 1, 6, 8, 9, 10
 MAX_OPERANDS = 24
 LAUNCH_DEPENDENT = 1
 MAX_RANK, MAX_INPUTS, MAX_OUTPUTS = 16, 8, 4
@@ -48,6 +53,16 @@ class Buffer(ctypes.Structure):
     _fields_ = (("data", c_void_p), ("outer_stride", c_int64), ("inner_stride", c_int64))
 
 
+class Extent(ctypes.Structure):
+    _fields_ = (
+        ("operand", c_int),
+        ("count", c_int64),
+        ("stride", c_int64),
+        ("page_size", c_int64),
+        ("page_stride", c_int64),
+    )
+
+
 class LaunchArgs(ctypes.Structure):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -60,6 +75,8 @@ class LaunchArgs(ctypes.Structure):
         ("parallel_for", c_void_p),
         ("parallel_for_data", c_void_p),
         ("flags", c_uint64),
+        ("extents", POINTER(Extent)),
+        ("extent_count", c_size_t),
     )
 
 
@@ -107,6 +124,19 @@ def _current_stream(device: str) -> int | None:
     return torch.cuda.current_stream().cuda_stream if device == "cuda" else None
 
 
+def _round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def _inner_rows(op: str) -> dict[str, int]:
+    """Returns the inner rows of each part's input, and of what it stores."""
+    return {
+        name: part.get("inner", 1)
+        for part in json.loads(op).get("parts", [])
+        for name in (part["from"], *(step["store"] for step in part["steps"] if "store" in step))
+    }
+
+
 def open_library(path: Path) -> ctypes.CDLL:
     library = ctypes.CDLL(str(path))
     for name in ("normjit_version", "normjit_last_error", "normjit_kernel_describe"):
@@ -128,6 +158,7 @@ class Kernel:
         threads: int | None = None,
     ) -> None:
         self._library = library
+        self._inner_rows = _inner_rows(op)
         self.handle = c_void_p()
         context = c_void_p()
         _call(
@@ -144,9 +175,17 @@ class Kernel:
         }
 
     def allocate(self, name: str, rows: int, device: str) -> torch.Tensor:
+        """A cache gets a slot for each row, and a part's inner rows lie end to end."""
         info = self.operands[name]
-        shape = (info.width,) if info.layout == PER_COLUMN else (rows, info.width)
-        return torch.empty(shape, dtype=DTYPES[info.dtype], device=device)
+        empty = partial(torch.empty, dtype=DTYPES[info.dtype], device=device)
+        if info.layout == SCALE_TILES:
+            return empty(_round_up(rows, 128), _round_up(info.width, 4), dtype=torch.uint8)
+        if info.layout == SCALE_COLUMNS:
+            return empty(info.width, _round_up(rows, 4)).T[:rows]
+        if info.layout == SCALE_PACKED:
+            return empty(-(-info.width // 4), _round_up(rows, 4), dtype=torch.int32).T[:rows]
+        width = info.width * self._inner_rows.get(name, 1)
+        return empty((width,) if info.layout == PER_COLUMN else (rows, width))
 
     def workspace_size(self, rows: int) -> int:
         return int(self._library.normjit_kernel_workspace_size(self.handle, c_int64(rows)))
@@ -156,10 +195,16 @@ class Kernel:
     ) -> LaunchArgs:
         """Binds the kernel's operands to the tensors of their names, and keeps those alive."""
         args = LaunchArgs(struct_size=ctypes.sizeof(LaunchArgs), outer=rows, inner=1)
+        extents = []
         for name, info in self.operands.items():
             tensor = tensors[name]
-            stride = tensor.stride(0) if tensor.dim() == 2 else 0
-            args.operands[info.operand] = Buffer(tensor.data_ptr(), stride, 0)
+            is_per_row = info.layout != PER_COLUMN and len(tensor) == rows
+            stride = tensor.stride(0) if is_per_row and info.layout < INDEXED else 0
+            inner_stride = info.width if name in self._inner_rows else 0
+            args.operands[info.operand] = Buffer(tensor.data_ptr(), stride, inner_stride)
+            if info.layout == INDEXED:
+                extents.append(Extent(info.operand, len(tensor), tensor.stride(0)))
+        args.extents, args.extent_count = (Extent * len(extents))(*extents), len(extents)
         args.workspace, args.workspace_size = workspace.data_ptr(), workspace.nbytes
         args.keep_alive = (tensors, workspace)
         return args
@@ -168,7 +213,8 @@ class Kernel:
         self, inputs: Mapping[str, torch.Tensor], dependent: bool = False
     ) -> dict[str, torch.Tensor]:
         """Launches on PyTorch's current stream, into new outputs, as PyTorch's operators do."""
-        rows, device = len(inputs["x"]), inputs["x"].device.type
+        first = inputs[next(iter(self.operands))]
+        rows, device = len(first), first.device.type
         outputs = {
             name: self.allocate(name, rows, device)
             for name, info in self.operands.items()

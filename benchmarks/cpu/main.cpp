@@ -8,6 +8,7 @@
 
 #include "benchmarks/cpu/copy.h"
 #include "runtime/core/error.h"
+#include "tests/support/recipes.h"
 #include "tests/support/temp_folder.h"
 #include "tools/harness/contract.h"
 #include "tools/harness/placed_launch.h"
@@ -93,11 +94,20 @@ Times time_beside_copy(Session& session, const Op& op, const normjit::Kernel& ke
 
 double single_row_seconds(Session& session, const Op& op, const normjit::Kernel& kernel) {
   const Data inputs = random_inputs(op, 1);
-  PlacedLaunch launch(session, kernel, 1, inputs);
+  PlacedLaunch launch(session, kernel, 1, inputs, {.paging = {.page_size = 16}});
   const Work work = [&] { normjit_launch(kernel.get(), &launch.args()); };
   const double seconds = best_seconds(session, {work}, kSecondsPerCase / 10).front();
   check(op, 1, inputs, launch);
   return seconds;
+}
+
+// Qwen3-8B's heads, with the roundings of transformers.
+double attention_token_seconds(Session& session, const normjit::Context& context) {
+  Op op = parse_op_text(fmt::format(testing::kAttentionParts, 128));
+  op.parts[0].inner = 32;
+  op.parts[1].inner = op.parts[2].inner = 8;
+  const normjit::Kernel kernel(to_json(op).dump(), {.threads = 1, .context = &context});
+  return single_row_seconds(session, op, kernel);
 }
 
 void run() {
@@ -123,6 +133,8 @@ void run() {
   }
   fmt::print("\nTime over a copy's, geometric mean: {:.2f}\n",
              std::exp(log_ratios / static_cast<double>(cases.size())));
+  fmt::print("QK norm, rotation and cache write of one token: {:.0f} ns\n",
+             attention_token_seconds(*session, context) * 1e9);
 }
 
 }  // namespace

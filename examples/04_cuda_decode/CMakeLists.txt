@@ -1,5 +1,5 @@
 if(TARGET cuda_driver)
-  add_executable(example_cuda_decode main.cpp)
+  add_executable(example_cuda_decode main.cpp device.cpp host.cpp)
   target_link_libraries(example_cuda_decode PRIVATE normjit::normjit cuda_driver)
   add_dependencies(example_cuda_decode normjit_plugins)
   normjit_test(example_cuda_decode COMMAND example_cuda_decode

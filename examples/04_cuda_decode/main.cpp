@@ -1,166 +1,184 @@
 // An engine's decode loop on CUDA. The engine owns the context, the stream and the memory. It
-// creates its kernel once, captures one step of the model in a graph, and replays that per token.
+// creates its kernels once, captures one step of the model in a graph, and replays that per token.
 //
-// A step here is only the model's fused add + RMSNorm, once per layer: each layer's output stands
-// in for what attention and the MLP would make of it.
-#include <cuda.h>
-
+// A step here is all of each Qwen3 layer but its matrix products and attention: four launches.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdio>
-#include <stdexcept>
-#include <string>
-#include <vector>
 
+#include "device.h"
+#include "host.h"
 #include "normjit/normjit.hpp"
 
 namespace {
 
-constexpr int64_t kHidden = 4096;
-constexpr int64_t kBatch = 4;
-constexpr int64_t kLayers = 8;
-constexpr int kSteps = 5;
-constexpr double kEps = 1e-5;
+namespace step = normjit::step;
+using normjit::DType;
+using normjit::Operand;
+using DeviceLayer = Layer<float*>;
 
-void check(CUresult result) {
-  if (result != CUDA_SUCCESS) {
-    const char* name = "an unknown error";
-    cuGetErrorName(result, &name);
-    throw std::runtime_error(std::string("the CUDA driver gave ") + name);
-  }
+constexpr int64_t kSteps = 3;
+
+normjit::Op add_norm_op() {
+  return {.norm = normjit::Norm::rms,
+          .hidden = kHidden,
+          .dtype = DType::f32,
+          .eps = kEps,
+          .residual = true};
 }
 
-size_t bytes_of(const std::vector<float>& values) {
-  return values.size() * sizeof(float);
+normjit::Op attention_op() {
+  const step::Norm norm{.eps = kEps};
+  const step::Mul q_weight{.operand = "q_weight", .per = normjit::Per::column};
+  const step::Mul k_weight{.operand = "k_weight", .per = normjit::Per::column};
+  const step::Store to_k_cache{.name = "k_cache", .at = "slots"};
+  const step::Store to_v_cache{.name = "v_cache", .at = "slots"};
+  return {.dtype = DType::f32,
+          .parts = {{"q_in", kHead, kQHeads, {norm, q_weight, step::Rope{}, step::Store{"q"}}},
+                    {"k_in", kHead, kKvHeads, {norm, k_weight, step::Rope{}, to_k_cache}},
+                    {"v_in", kHead, kKvHeads, {to_v_cache}}}};
+}
+
+normjit::Op swiglu_op() {
+  return {.hidden = kMlpWidth,
+          .dtype = DType::f32,
+          .steps = {step::Act{normjit::Activation::silu}, step::Mul{"up"}, step::Store{"y"}}};
 }
 
 class Engine {
  public:
-  explicit Engine(const std::vector<float>& weights) {
-    CUdevice device = 0;
-    check(cuInit(0));
-    check(cuDeviceGet(&device, 0));
-#if CUDA_VERSION >= 13000
-    check(cuCtxCreate(&context_, nullptr, 0, device));
-#else
-    check(cuCtxCreate(&context_, 0, device));
-#endif
-    check(cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING));
-    check(cuMemAlloc(&weights_, bytes_of(weights)));
-    check(cuMemAlloc(&hidden_, kStateBytes));
-    check(cuMemAlloc(&residual_, kStateBytes));
-    check(cuMemcpyHtoDAsync(weights_, weights.data(), bytes_of(weights), stream_));
-  }
-
-  Engine(const Engine&) = delete;
-  Engine& operator=(const Engine&) = delete;
-  ~Engine() { cuCtxDestroy(context_); }
-
-  // A launch neither allocates nor synchronizes, so it can be captured like any other kernel's.
-  CUgraphExec capture_step(const normjit::Kernel& add_norm) const {
-    check(cuStreamBeginCapture(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    check(cuMemsetD8Async(residual_, 0, kStateBytes, stream_));
-    for (int64_t layer = 0; layer < kLayers; ++layer) {
-      using enum normjit::Operand;
-      normjit::Launch launch(kBatch);
-      // In place: y overwrites x, and sum overwrites residual.
-      launch.set(x, floats(hidden_), kHidden).set(y, floats(hidden_), kHidden);
-      launch.set(residual, floats(residual_), kHidden).set(sum, floats(residual_), kHidden);
-      launch.set(weight, floats(weights_) + (layer * kHidden));
-      launch.stream = stream_;
-      // On sm_90 and later, a kernel that follows another may start while that one drains.
-      launch.flags = layer > 0 ? NORMJIT_LAUNCH_DEPENDENT : 0;
-      add_norm.launch(launch);
+  explicit Engine(const std::vector<HostLayer>& model) {
+    device_.upload(cos_sin_, make_cos_sin());
+    for (const HostLayer& layer : model) {
+      for_each_array(layers_.emplace_back(), layer, [&](float*& array, const Values& values) {
+        array = device_.allocate<float>(values.size());
+        device_.upload(array, values);
+      });
     }
-    CUgraph graph = nullptr;
-    CUgraphExec step = nullptr;
-    check(cuStreamEndCapture(stream_, &graph));
-    check(cuGraphInstantiateWithFlags(&step, graph, 0));
-    check(cuGraphDestroy(graph));
-    return step;
+    // A launch neither allocates nor synchronizes, so it can be captured like any other kernel's.
+    device_.capture([&] { enqueue_step(); });
   }
 
-  std::vector<float> decode(CUgraphExec step, const std::vector<float>& embeddings) const {
-    std::vector<float> output(embeddings.size());
-    check(cuMemcpyHtoDAsync(hidden_, embeddings.data(), kStateBytes, stream_));
-    check(cuGraphLaunch(step, stream_));
-    check(cuMemcpyDtoHAsync(output.data(), hidden_, kStateBytes, stream_));
-    check(cuStreamSynchronize(stream_));
-    return output;
+  // Positions and slots are data, so one graph serves every step.
+  void decode(const Tokens& tokens) const {
+    device_.upload(embeddings_, tokens.embeddings);
+    device_.upload(positions_, tokens.positions);
+    device_.upload(slots_, tokens.slots);
+    device_.replay();
+  }
+
+  bool matches(const std::vector<HostLayer>& expected) const {
+    const auto is_close = [](double wanted, double got) { return std::abs(got - wanted) < 1e-5; };
+    bool all_close = true;
+    for (size_t index = 0; index < layers_.size(); ++index) {
+      for_each_array(
+          layers_[index], expected[index], [&](const float* array, const Values& values) {
+            all_close &=
+                std::ranges::equal(values, device_.download(array, values.size()), is_close);
+          });
+    }
+    return all_close;
   }
 
  private:
-  static constexpr size_t kStateBytes = kBatch * kHidden * sizeof(float);
+  void enqueue_step() const {
+    device_.clear(residual_, kBatch * kHidden);
+    const float* branch = embeddings_;
+    for (const DeviceLayer& layer : layers_) {
+      add_norm(branch, layer.input_weight, layer.qkv_input);
+      prepare_attention(layer);
+      add_norm(layer.attention_output, layer.post_attention_weight, layer.mlp_input);
+      swiglu(layer);
+      branch = layer.mlp_output;
+    }
+  }
 
-  static const float* floats(CUdeviceptr address) { return reinterpret_cast<float*>(address); }
+  // On sm_90 and later, a kernel that follows another may start while that one drains.
+  normjit::Launch new_launch(bool follows_a_kernel = true) const {
+    normjit::Launch launch(kBatch);
+    launch.stream = device_.stream();
+    launch.flags = follows_a_kernel ? NORMJIT_LAUNCH_DEPENDENT : 0;
+    return launch;
+  }
 
-  CUcontext context_ = nullptr;
-  CUstream stream_ = nullptr;
-  CUdeviceptr weights_ = 0;
-  CUdeviceptr hidden_ = 0;
-  CUdeviceptr residual_ = 0;
+  // The sum overwrites the residual.
+  void add_norm(const float* branch, const float* weight, float* output) const {
+    add_norm_.launch(new_launch(branch != embeddings_)
+                         .set(Operand::x, branch, kHidden)
+                         .set(Operand::residual, residual_, kHidden)
+                         .set(Operand::weight, weight)
+                         .set(Operand::sum, residual_, kHidden)
+                         .set(Operand::y, output, kHidden));
+  }
+
+  // Each part's heads lie in the packed row: the outer stride steps over those of the others.
+  void prepare_attention(const DeviceLayer& layer) const {
+    const auto slot = [&](const char* name) { return attention_.operand(name); };
+    const auto paged = [&](const char* name) {
+      return normjit_extent{.operand = static_cast<normjit_operand>(slot(name)),
+                            .count = kSlots,
+                            .stride = kSlotWidth,
+                            .page_size = kPageSize,
+                            .page_stride = kPageSize * kSlotWidth};
+    };
+    const normjit_extent table{static_cast<normjit_operand>(slot("cos_sin")), kPositions, kHead, 0,
+                               0};
+    const std::array extents = {table, paged("k_cache"), paged("v_cache")};
+    const float* const k = layer.qkv + (kQHeads * kHead);
+    attention_.launch(new_launch()
+                          .set(slot("q_in"), layer.qkv, kQkvWidth, kHead)
+                          .set(slot("q"), layer.qkv, kQkvWidth, kHead)
+                          .set(slot("k_in"), k, kQkvWidth, kHead)
+                          .set(slot("v_in"), k + kSlotWidth, kQkvWidth, kHead)
+                          .set(slot("q_weight"), layer.q_weight)
+                          .set(slot("k_weight"), layer.k_weight)
+                          .set(slot("cos_sin"), cos_sin_)
+                          .set(slot("positions"), positions_, 1)
+                          .set(slot("slots"), slots_, 1)
+                          .set(slot("k_cache"), layer.k_cache, 0, kHead)
+                          .set(slot("v_cache"), layer.v_cache, 0, kHead)
+                          .set_extents(extents));
+  }
+
+  void swiglu(const DeviceLayer& layer) const {
+    swiglu_.launch(new_launch()
+                       .set(Operand::x, layer.gate_and_up, 2 * kMlpWidth)
+                       .set(swiglu_.operand("up"), layer.gate_and_up + kMlpWidth, 2 * kMlpWidth)
+                       .set(Operand::y, layer.down_input, kMlpWidth));
+  }
+
+  Device device_;
+  // All slow work happens here: compiling or finding each kernel, and loading it into the context
+  // that is current. A kernel must outlive the replays of the graphs that launch it.
+  normjit::Kernel add_norm_{add_norm_op(), {.target = "cuda"}};
+  normjit::Kernel attention_{attention_op(), {.target = "cuda"}};
+  normjit::Kernel swiglu_{swiglu_op(), {.target = "cuda"}};
+
+  float* cos_sin_ = device_.allocate<float>(kPositions * kHead);
+  float* embeddings_ = device_.allocate<float>(kBatch * kHidden);
+  float* residual_ = device_.allocate<float>(kBatch * kHidden);
+  int64_t* positions_ = device_.allocate<int64_t>(kBatch);
+  int64_t* slots_ = device_.allocate<int64_t>(kBatch);
+  std::vector<DeviceLayer> layers_;
 };
 
-std::vector<float> wave(int64_t count, double mean, double frequency) {
-  std::vector<float> values;
-  for (int64_t index = 0; index < count; ++index) {
-    values.push_back(static_cast<float>(mean + (std::sin(frequency * double(index)) / 2)));
-  }
-  return values;
-}
-
-// One row's step on the host, to check the device's against.
-std::vector<double> expected_row(const float* embedding, const std::vector<float>& weights) {
-  std::vector<double> hidden(embedding, embedding + kHidden);
-  std::vector<double> residual(kHidden);
-  for (int64_t layer = 0; layer < kLayers; ++layer) {
-    double squares = 0;
-    for (int64_t column = 0; column < kHidden; ++column) {
-      residual[column] += hidden[column];
-      squares += residual[column] * residual[column];
-    }
-    const double scale = 1 / std::sqrt((squares / kHidden) + kEps);
-    for (int64_t column = 0; column < kHidden; ++column) {
-      hidden[column] = residual[column] * scale * weights[(layer * kHidden) + column];
-    }
-  }
-  return hidden;
-}
-
-bool is_correct(const std::vector<float>& output, const std::vector<float>& embeddings,
-                const std::vector<float>& weights) {
-  const auto is_close = [](double wanted, double got) { return std::abs(got - wanted) < 1e-4; };
-  for (int64_t start = 0; start < kBatch * kHidden; start += kHidden) {
-    const std::vector<double> expected = expected_row(&embeddings[start], weights);
-    if (!std::equal(expected.begin(), expected.end(), &output[start], is_close)) {
-      return false;
-    }
-  }
-  return true;
-}
-
 bool run() {
-  const std::vector<float> weights = wave(kLayers * kHidden, 1, 0.37);
-  const Engine engine(weights);
-
-  // All slow work happens here: compiling or finding the kernel, and loading it into the context
-  // that is current. The kernel must outlive the graphs that launch it.
-  const normjit::Kernel add_norm(normjit::Op{.norm = normjit::Norm::rms,
-                                             .hidden = kHidden,
-                                             .dtype = normjit::DType::f32,
-                                             .eps = kEps,
-                                             .residual = true},
-                                 {.target = "cuda"});
-  CUgraphExec step = engine.capture_step(add_norm);
+  std::vector<HostLayer> model;
+  for (int64_t number = 0; number < kLayers; ++number) {
+    model.push_back(make_layer(number));
+  }
+  const Engine engine(model);
 
   bool all_correct = true;
-  for (int token = 1; token <= kSteps; ++token) {
-    const std::vector<float> embeddings = wave(kBatch * kHidden, 0, 0.11 * token);
-    const bool correct = is_correct(engine.decode(step, embeddings), embeddings, weights);
-    std::printf("token %d: %s\n", token, correct ? "matches the host" : "WRONG");
+  for (int64_t number = 0; number < kSteps; ++number) {
+    const Tokens tokens = make_tokens(number);
+    engine.decode(tokens);
+    decode_on_host(tokens, model);
+    const bool correct = engine.matches(model);
+    std::printf("token %d: %s\n", int(number + 1), correct ? "matches the host" : "WRONG");
     all_correct = all_correct && correct;
   }
-  check(cuGraphExecDestroy(step));
   return all_correct;
 }
 

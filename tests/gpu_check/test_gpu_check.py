@@ -19,16 +19,17 @@ LIBRARY = Path(os.environ["NORMJIT_TEST_LIBRARY"])
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("kind", OPTIONS)
+@pytest.mark.parametrize("kind", [*OPTIONS, "attention"])
 def test_each_peer_computes_what_its_kernel_does(kind):
-    kernel = Kernel(open_library(LIBRARY), Case(kind, 8, 256).op, "cpu", {})
-    inputs = timing.random_inputs(kernel, 8, "cpu")
+    case = Case(kind, 7, 128 if kind == "attention" else 768)
+    kernel = Kernel(open_library(LIBRARY), case.op, "cpu", {})
+    inputs = timing.case_inputs(case, kernel, "cpu")
     outputs, expected = kernel(inputs), PEERS[kind](inputs)
     assert outputs.keys() == expected.keys()
     timing.check_agreement(outputs, expected)
 
     for tensor in outputs.values():
-        tensor.fill_(float("nan"))
+        tensor.fill_(float("nan") if tensor.is_floating_point() else 0)
     with pytest.raises(RuntimeError, match="differs"):
         timing.check_agreement(outputs, expected)
 

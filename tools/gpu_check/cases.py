@@ -4,11 +4,12 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from timed_ops import QUANTS, attention_op
+
 OPTIONS: dict[str, dict[str, Any]] = {
     "rms": {"norm": "rms"},
     "add_rms": {"norm": "rms", "residual": True},
-    "rms_fp8": {"norm": "rms", "quant": {"dtype": "f8e4m3", "scale": "row"}},
-    "rms_fp8_group": {"norm": "rms", "quant": {"dtype": "f8e4m3", "scale": "group", "group": 128}},
+    **{f"rms_{name}": {"norm": "rms", "quant": quant} for name, quant in QUANTS.items()},
     "layer": {"norm": "layer", "bias": True},
     "layer_backward": {"norm": "layer", "bias": True, "backward": ["x", "weight", "bias"]},
 }
@@ -29,6 +30,8 @@ class Case:
 
     @property
     def op(self) -> str:
+        if self.kind == "attention":
+            return json.dumps(attention_op(self.hidden))
         return json.dumps({**OPTIONS[self.kind], "hidden": self.hidden, "dtype": self.dtype})
 
     @property
@@ -54,6 +57,8 @@ CASES = [
     Case("layer", 32768, 768, "f16"),
     Case("layer", 32768, 4096, "f32"),
     Case("rms_fp8_group", 32768, 4096),
+    *(Case("attention", tokens, 128) for tokens in (1, 64, 16384)),
+    *(Case(f"rms_{name}", 32768, 4096) for name in QUANTS if name not in ("fp8", "fp8_group")),
     Case("rms", 8192, 65536),
     Case("rms", 4096, 131072),
     Case("rms", 8192, 4097),

@@ -1,10 +1,16 @@
 """Each kind of case as a PyTorch user would write it, from inputs by name to outputs by name."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import layer_norm, rms_norm
+
+import torch_attention
+from timed_ops import QUANTS
+from torch_quant import quantize
 
 Tensors = dict[str, Tensor]
 EPS = 1e-5
@@ -20,20 +26,13 @@ def add_rms(inputs: Tensors) -> Tensors:
     return {**rms({"x": total, "weight": inputs["weight"]}), "sum": total}
 
 
-def quantize(y: Tensor, group: int) -> Tensors:
-    groups = y.float().unflatten(1, (-1, group))
-    largest = torch.finfo(torch.float8_e4m3fn).max
-    scale = groups.abs().amax(dim=2, keepdim=True).clamp(min=1e-10) / largest
-    q = (groups / scale).clamp(-largest, largest).to(torch.float8_e4m3fn)
-    return {"q": q.flatten(1), "q_scale": scale.flatten(1)}
+def rms_quantized(quant: dict[str, Any], inputs: Tensors) -> Tensors:
+    return quantize(rms(inputs)["y"], quant, inputs)
 
 
-def rms_fp8(inputs: Tensors) -> Tensors:
-    return quantize(rms(inputs)["y"], len(inputs["weight"]))
-
-
-def rms_fp8_group(inputs: Tensors) -> Tensors:
-    return quantize(rms(inputs)["y"], 128)
+def attention(inputs: Tensors) -> Tensors:
+    caches = {f"{name}_cache": torch.empty_like(inputs[f"{name}_in"]) for name in "kv"}
+    return {"q": torch_attention.attention(inputs, **caches), **caches}
 
 
 def layer(inputs: Tensors) -> Tensors:
@@ -59,5 +58,6 @@ def layer_backward(inputs: Tensors) -> Tensors:
 
 
 PEERS: dict[str, Callable[[Tensors], Tensors]] = {
-    peer.__name__: peer for peer in (rms, add_rms, rms_fp8, rms_fp8_group, layer, layer_backward)
+    **{peer.__name__: peer for peer in (rms, add_rms, attention, layer, layer_backward)},
+    **{f"rms_{name}": partial(rms_quantized, quant) for name, quant in QUANTS.items()},
 }

@@ -18,6 +18,8 @@ import torch
 from c_api import Kernel, open_library, rms_norm_operator
 from gpu_check.cases import CASES, Case
 from gpu_check.peers import EPS, PEERS, Tensors
+from torch_attention import attention_inputs
+from torch_quant import quant_inputs
 
 Contender = Callable[[Tensors], Tensors]
 
@@ -45,6 +47,15 @@ def random_inputs(kernel: Kernel, rows: int, device: str) -> Tensors:
         variance, mean = torch.var_mean(inputs["x"].float(), dim=1, correction=0, keepdim=True)
         inputs.update(mean=mean, rstd=torch.rsqrt(variance + EPS))
     return inputs
+
+
+def case_inputs(case: Case, kernel: Kernel, device: str) -> Tensors:
+    if case.kind == "attention":
+        return attention_inputs(case.rows, case.hidden, device)
+    inputs = random_inputs(kernel, case.rows, device)
+    if case.transposed:
+        inputs["x"] = inputs["x"].T.contiguous().T
+    return inputs | quant_inputs(json.loads(case.op).get("quant", {}), case.hidden, device)
 
 
 class GraphReplay:
@@ -100,10 +111,7 @@ class Bench:
         self._kernel = Kernel(library, case.op, device, options)
 
     def inputs(self) -> Tensors:
-        inputs = random_inputs(self._kernel, self._case.rows, self._device)
-        if self._case.transposed:
-            inputs["x"] = inputs["x"].T.contiguous().T
-        return inputs
+        return case_inputs(self._case, self._kernel, self._device)
 
     def normjit(self) -> Contender:
         if self._case.transposed:
@@ -146,7 +154,9 @@ def measure(
 ) -> dict[str, Any]:
     ours = bench.normjit()
     input_sets = [bench.inputs()]
-    moved = size_of(input_sets[0]) + size_of(ours(input_sets[0]))
+    # Of a table, a launch reads only one row for each token.
+    unread = input_sets[0]["cos_sin"][case.rows :].nbytes if "cos_sin" in input_sets[0] else 0
+    moved = size_of(input_sets[0]) - unread + size_of(ours(input_sets[0]))
     count = min(max(ROTATION_BYTES // moved, MIN_SETS), MAX_SETS if device == "cuda" else MIN_SETS)
     input_sets += [bench.inputs() for _ in range(count - 1)]
     sources = [{"x": torch.randn(moved // 8, device=device)} for _ in range(count)]
