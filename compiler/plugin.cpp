@@ -17,10 +17,16 @@
 namespace nj {
 namespace {
 
-// Whether all the passes are one job, and one launch on the device.
-bool is_joined(const Request& request) {
+// Whether the device's launcher takes all the passes together.
+bool is_launched_together(const Request& request) {
   return request.op.parts.size() > 1 && !request.op.backward.any() &&
-         traits_of(request.target.family).joins_parts;
+         traits_of(request.target.family).parts != PartsRun::in_turn;
+}
+
+// Whether they are also one job, and one binary.
+bool is_joined(const Request& request) {
+  return is_launched_together(request) &&
+         traits_of(request.target.family).parts == PartsRun::in_one_kernel;
 }
 
 // The pass of the first job: the last pass's job has any earlier ones that it joins.
@@ -97,10 +103,12 @@ std::string compile(const Request& request, const std::vector<ops::Pass>& passes
   };
   const Compiled last = compile_pass(passes.size() - 1);
   Artifact artifact = make_artifact(request, passes.back(), last);
+  if (is_launched_together(request)) {
+    artifact.launch_rules.emplace(kJoinsPassesRule, 1);
+  }
   for (size_t index = 0; index + 1 < passes.size(); ++index) {
     Compiled earlier;
     if (is_joined(request)) {
-      artifact.launch_rules.emplace(kJoinsPassesRule, 1);
       earlier.launch_rules = last.earlier_rules.at(index);
     } else {
       earlier = compile_pass(index);

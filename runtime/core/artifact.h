@@ -32,7 +32,7 @@ std::string pass_section(size_t index);
 
 // The launch rule that says which of an op's parts a pass is for.
 inline constexpr std::string_view kPartRule = "part";
-// The one that says that the last pass's binary has the code of all, to be launched at once.
+// The one that says that the device's launcher takes all the passes together.
 inline constexpr std::string_view kJoinsPassesRule = "joins_passes";
 
 // All the passes, in order.

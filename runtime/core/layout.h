@@ -67,9 +67,9 @@ struct OperandType {
   // A shared output holds the sums over the rows that share it.
   constexpr bool is_column_sum() const { return is_output && is_shared(); }
   // Whether it is a row for each row and nothing else, as x is.
-  constexpr bool is_matrix() const {
-    return layout == Layout::element && addressing == Addressing::strided && block.columns == 0;
-  }
+  constexpr bool is_matrix() const { return has_plain_rows() && !has_extent(); }
+  // Whether its rows are plain rows of elements, wherever they lie.
+  constexpr bool has_plain_rows() const { return is_per_element() && block.columns == 0; }
   constexpr bool has_extent() const { return addressing != Addressing::strided; }
   // Whether it holds the scales of all rows in an order of their own, with padding.
   constexpr bool is_arranged() const { return addressing >= Addressing::tiles; }

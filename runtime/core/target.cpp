@@ -19,7 +19,7 @@ const FamilyTraits& traits_of(Family family) {
                    .has_backward = true,
                    .has_block_formats = true,
                    .has_indices = true,
-                   .joins_parts = false,
+                   .parts = PartsRun::interleaved,
                    .can_be_tuned = true},
       FamilyTraits{.name = "cuda",
                    .title = "CUDA",
@@ -30,7 +30,7 @@ const FamilyTraits& traits_of(Family family) {
                    .has_backward = true,
                    .has_block_formats = true,
                    .has_indices = true,
-                   .joins_parts = true,
+                   .parts = PartsRun::in_one_kernel,
                    .can_be_tuned = true},
       FamilyTraits{.name = "ascend",
                    .title = "Ascend",
@@ -40,7 +40,7 @@ const FamilyTraits& traits_of(Family family) {
                    .has_backward = false,
                    .has_block_formats = false,
                    .has_indices = false,
-                   .joins_parts = false,
+                   .parts = PartsRun::in_turn,
                    .can_be_tuned = false}};
   return entry_for(family, *kTraits);
 }

@@ -19,6 +19,9 @@ const Entry& entry_for(Family family, const std::array<Entry, kSize>& table) {
   return table.at(static_cast<size_t>(family));
 }
 
+// How a family runs the parts of a forward op.
+enum class PartsRun : uint8_t { in_turn, interleaved, in_one_kernel };
+
 // What differs between the families, apart from their code.
 struct FamilyTraits {
   std::string_view name;
@@ -29,7 +32,7 @@ struct FamilyTraits {
   bool has_backward;
   bool has_block_formats;
   bool has_indices;  // For rope and at.
-  bool joins_parts;  // Into one launch on the device.
+  PartsRun parts;
   bool can_be_tuned;
 };
 

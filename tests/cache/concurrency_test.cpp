@@ -120,11 +120,11 @@ TEST_SUITE("threads") {
       const normjit::Context context = make_context();
       return normjit::Kernel(small_op(1024).dump(), {.threads = 3, .context = &context});
     }();
-    run_threads(4, [&](int) {
+    CHECK_NOTHROW(run_threads(4, [&](int) {
       for (int round = 0; round < 4; ++round) {
         check_launch(kernel, 128);
       }
-    });
+    }));
   }
 }
 

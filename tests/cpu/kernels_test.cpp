@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "tests/support/random_op.h"
+#include "tests/support/recipes.h"
 #include "tests/support/target.h"
 #include "tools/harness/numbers.h"
 
@@ -102,6 +103,16 @@ TEST_CASE("no index reaches past its table or its cache") {
                       .set_extents(extents));
     CHECK(std::count(cache, cache + (2 * kWidth), 0) == 2 * kWidth);
   }
+}
+
+TEST_CASE("parts have the same bits on any threads, and where they stream into a cache") {
+  constexpr int64_t kTokens = 2800;  // They move more than two thirds of any cache.
+  const Op op = parse_op_text(fmt::format(kAttentionParts, 256));
+  const Data inputs = random_inputs(op, kTokens);
+  const Placement placement{.paging = {.page_size = 16, .heads_first = true}};
+  const normjit::Kernel plain = make_kernel(op, {.threads = 1, .schedule = {{"stream", 0}}});
+  CHECK(
+      same_bits(launch(op, kTokens, inputs, placement), launch(plain, kTokens, inputs, placement)));
 }
 
 TEST_CASE("no schedule changes a bit") {

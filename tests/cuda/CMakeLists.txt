@@ -7,6 +7,14 @@ normjit_test(conformance_cuda_mlir NEEDS NORMJIT_MLIR
   COMMAND normjit_conformance
   ENVIRONMENT ${on_double} NORMJIT_TEST_TOOLCHAIN=mlir NORMJIT_NVRTC=/hidden)
 
+# Only the newest GPUs convert to fp4 with an instruction.
+foreach(toolchain IN ITEMS nvrtc mlir)
+  normjit_test(conformance_cuda_fp4_${toolchain} NEEDS NORMJIT_MLIR
+    COMMAND normjit_conformance "--test-case=fp4 rounds*,a scale at its least*,narrow rows end*"
+    ENVIRONMENT ${on_double} NORMJIT_TEST_TOOLCHAIN=${toolchain} CUDA_DOUBLE_DEVICES=120
+      CUDA_DOUBLE_DRIVER=13090)
+endforeach()
+
 find_program(NORMJIT_PTXAS ptxas HINTS $ENV{CUDA_HOME}/bin /usr/local/cuda/bin)
 if(NOT NORMJIT_PTXAS)
   message(WARNING "There is no ptxas, so the tests that assemble MLIR's PTX are skipped")

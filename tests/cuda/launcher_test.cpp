@@ -188,6 +188,18 @@ TEST_CASE("the target follows the current device, which also runs code for older
   }
 }
 
+TEST_CASE("code with the fp4 instruction is refused on a newer GPU too") {
+  if (driver_double() == nullptr) {
+    return;
+  }
+  session();
+  const ContextScope scope(cuda::primary_context(kNewer));
+  const Op op = make_op(32, R"("dtype": "bf16", "steps": [{"quant": {"format": "mxfp4"}}])");
+  CHECK_THROWS_WITH(cuda_kernel(op, quick_toolchain(), {}, "cuda:sm_100"),
+                    doctest::Contains("compile it for cuda:sm_120"));
+  CHECK_NOTHROW(cuda_kernel(op, quick_toolchain(), {}, "cuda:sm_90"));
+}
+
 TEST_CASE("code that a GPU cannot run is refused when the kernel is created") {
   if (driver_double() == nullptr) {
     return;

@@ -33,7 +33,7 @@ void RowsWriter::write_setup() {
     buffers_[operand] = {.data = field(offsetof(Fields, data), "!llvm.ptr"),
                          .outer_stride = field(offsetof(Fields, outer_stride), "i64"),
                          .inner_stride = field(offsetof(Fields, inner_stride), "i64")};
-    if (schedule_.can_stream && type.is_output && type.is_matrix()) {
+    if (schedule_.can_stream && type.is_output && type.has_plain_rows()) {
       stream_alignments_[operand] =
           emission_.load_argument(offsetof(KernelArguments, stream_alignments) + operand, {"i8"});
     }

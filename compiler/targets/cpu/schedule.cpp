@@ -151,8 +151,9 @@ Schedule choose_schedule(const ir::Program& program, const Processor& processor,
   schedule.batch_rows = setting_in_range(overrides, "batch_rows", batch_rows, 1, 4 * kMaxBatchRows);
   schedule.prefetch_bytes =
       setting_in_range(overrides, "prefetch", kPrefetchBytes, 0, int64_t{1} << 20);
-  const bool has_stores = std::ranges::any_of(
-      program.operands, [](const OperandType& spec) { return spec.is_output && spec.is_matrix(); });
+  const bool has_stores = std::ranges::any_of(program.operands, [](const OperandType& spec) {
+    return spec.is_output && spec.has_plain_rows();
+  });
   schedule.can_stream = setting_in_range(overrides, "stream", 1, 0, 1) == 1 && has_stores &&
                         processor.has_streaming_stores;
   // 0 stages nothing, 1 what is costly to compute, and 2 all that fits.

@@ -15,9 +15,9 @@ int64_t address_of(const Buffer& buffer) {
 }
 
 // Up to a cache line, since no store is wider.
-int64_t alignment_of(const Buffer& buffer) {
+int64_t alignment_of(const Buffer& buffer, int64_t further_strides) {
   const auto bits = static_cast<uint64_t>(address_of(buffer) | buffer.outer_stride |
-                                          buffer.inner_stride | kCacheLineBytes);
+                                          buffer.inner_stride | further_strides | kCacheLineBytes);
   return int64_t{1} << std::countr_zero(bits);
 }
 
@@ -56,20 +56,23 @@ void choose_streams(std::span<const OperandSpec> operands, int64_t lookahead_row
   bool all_stream = true;
   bool any_stalls = false;
   for (size_t slot = 0; slot < operands.size(); ++slot) {
-    if (!operands[slot].is_output || !operands[slot].is_matrix()) {
+    if (!operands[slot].is_output || !operands[slot].has_plain_rows()) {
       continue;
     }
     const Buffer& output = arguments.operand(slot);
-    bool streams = alignment_of(output) >= kStreamAlignment;
+    const KernelArguments::Extent& extent = arguments.extents[slot];
+    const int64_t alignment =
+        alignment_of(output, operands[slot].has_extent() ? extent.stride | extent.page_stride : 0);
+    bool streams = alignment >= kStreamAlignment;
     bool stalls = false;
     for (size_t other = 0; !operands[other].is_output; ++other) {
       const Buffer& input = arguments.operand(other);
       // An output that is written in place is in the cache already.
       streams = streams && input.data != output.data;
-      stalls = stalls || (operands[other].layout != Layout::row &&
+      stalls = stalls || (operands[other].layout != Layout::row && !operands[other].has_extent() &&
                           stalls_loads(output, input, lookahead_rows));
     }
-    arguments.stream_alignments[slot] = streams ? static_cast<uint8_t>(alignment_of(output)) : 0;
+    arguments.stream_alignments[slot] = streams ? static_cast<uint8_t>(alignment) : 0;
     all_stream = all_stream && streams;
     any_stalls = any_stalls || (streams && stalls);
   }
