@@ -103,7 +103,7 @@ def fine_tune(model: Any) -> Work:
     text = tokens(64)
 
     def step() -> None:
-        model(text, labels=text, use_cache=False).loss.backward()
+        model(text, labels=text).loss.backward()
         model.zero_grad()
 
     return step
@@ -148,6 +148,12 @@ WORKLOADS = {
     "fine-tune": Workload(
         "SmolLM2-135M, forward and backward, 64 tokens",
         pretrained(CAUSAL, SMOL),
+        fine_tune,
+        trains=True,
+    ),
+    "fine-tune-bert": Workload(
+        "DistilBERT, forward and backward, 64 tokens",
+        pretrained("AutoModelForMaskedLM", "distilbert/distilbert-base-uncased"),
         fine_tune,
         trains=True,
     ),

@@ -1,4 +1,4 @@
-// The usual call of a patched norm module: dense tensors, and nothing to record or to trace.
+// The usual call of a patched norm module: dense tensors, and nothing that traces them.
 //
 // Between two calls a model streams its weights through the caches, so a call's time is mostly that
 // of fetching the code and the objects that it touches. This path touches few, and returns None for
@@ -15,6 +15,7 @@ namespace {
 
 struct Route {
   bool is_training = false;
+  Object op;
   DenseKernel kernel;
 };
 
@@ -36,12 +37,15 @@ class NormShortcut {
 
   // Adds an op for the device of `x`. Its inputs are the arguments and then the parameters.
   Object add_route(PyObject* op, PyObject* is_training, PyObject* x) {
-    routes_.push_back(std::make_unique<Route>(Route{
-        .is_training = is_training == Py_True, .kernel = {read_text(op), view_array("x", x)}}));
+    routes_.push_back(
+        std::make_unique<Route>(Route{.is_training = is_training == Py_True,
+                                      .op = Object::share(op),
+                                      .kernel = {read_text(op), view_array("x", x)}}));
     return none();
   }
 
-  // Stands for the module's forward(). Returns y, or None.
+  // Stands for the module's forward(). Returns y or None; or if autograd must record the call, a
+  // tuple of the op, the inputs and y.
   Object run(PyObject* module, PyObject* arguments) {
     if (routes_.empty() || PyTuple_Size(arguments) != argument_count_) {
       return none();
@@ -58,7 +62,7 @@ class NormShortcut {
 
   // The same in place of the module's __call__(), which would do more if there were hooks.
   Object call(PyObject* module, PyObject* arguments) {
-    return has_forward_hooks(module) ? none() : run(module, arguments);
+    return has_hooks(module) ? none() : run(module, arguments);
   }
 
   Object launches() { return to_python(launches_); }  // NOLINT(*-make-member-function-const)
@@ -77,7 +81,7 @@ class NormShortcut {
     });
   }
 
-  // False if the module has other parameters, or an input is not plain or needs a gradient.
+  // False if the module has other parameters, or an input is no plain tensor.
   bool gather(PyObject* members, PyObject* arguments, Operands& inputs) const {
     for (Py_ssize_t index = 0; index < argument_count_; ++index) {
       inputs.at(index) = item(arguments, index);
@@ -95,10 +99,8 @@ class NormShortcut {
     if (parameters == nullptr || PyDict_Check(parameters) == 0 || !all_items(parameters, place)) {
       return false;
     }
-    const bool records = is_grad_enabled();
-    return std::all_of(inputs.begin(), inputs.begin() + input_count(), [&](PyObject* input) {
-      return input != nullptr && is_plain_tensor(input) && !(records && requires_grad(input));
-    });
+    return std::all_of(inputs.begin(), inputs.begin() + input_count(),
+                       [&](PyObject* input) { return input != nullptr && is_plain_tensor(input); });
   }
 
   Object launch(Operands& operands, bool is_training) {
@@ -111,10 +113,21 @@ class NormShortcut {
       if (route.is_training == is_training &&
           route.kernel.try_run(x, std::span(operands).first(input_count() + 1))) {
         ++launches_;
-        return y;
+        const auto inputs = std::span(operands).first(input_count());
+        const bool records = is_grad_enabled() && std::ranges::any_of(inputs, requires_grad);
+        return records ? to_record(route, operands) : y;
       }
     }
     return none();
+  }
+
+  Object to_record(const Route& route, const Operands& operands) const {
+    Object call = Object::take(PyTuple_New(static_cast<Py_ssize_t>(input_count()) + 2));
+    set_item(call, 0, route.op);
+    for (size_t index = 0; index <= input_count(); ++index) {
+      set_item(call, index + 1, operands.at(index));
+    }
+    return call;
   }
 
   std::vector<std::pair<Object, Object>> attributes_;

@@ -25,7 +25,9 @@ struct Torch {
   PyObject* current_level = nullptr;
   PyObject* requires_grad = nullptr;
   std::array<PyObject*, 2> global_hooks = {};
+  std::array<PyObject*, 2> global_backward_hooks = {};
   std::array<PyObject*, 4> hook_members = {};  // Each is absent, None or empty if there is no hook.
+  std::array<PyObject*, 2> backward_hook_members = {};
 };
 
 Torch find_torch() {
@@ -46,8 +48,11 @@ Torch find_torch() {
           .current_level = text("_current_level"),
           .requires_grad = text("requires_grad"),
           .global_hooks = {hooks("_global_forward_hooks"), hooks("_global_forward_pre_hooks")},
+          .global_backward_hooks = {hooks("_global_backward_hooks"),
+                                    hooks("_global_backward_pre_hooks")},
           .hook_members = {text("_forward_hooks"), text("_forward_pre_hooks"), text("forward"),
-                           text("_compiled_call_impl")}};
+                           text("_compiled_call_impl")},
+          .backward_hook_members = {text("_backward_hooks"), text("_backward_pre_hooks")}};
 }
 
 const Torch& torch() {
@@ -114,14 +119,19 @@ bool is_autocast_enabled() {
   return dispatching().is_autocast;
 }
 
-bool has_forward_hooks(PyObject* module) {
+bool has_hooks(PyObject* module) {
   const auto is_set = [](PyObject* value) {
     return value != nullptr && check_result(PyObject_IsTrue(value)) != 0;
   };
   const Object members = Object::take(PyObject_GenericGetDict(module, nullptr));
-  return std::ranges::any_of(torch().global_hooks, is_set) ||
-         std::ranges::any_of(torch().hook_members,
-                             [&](PyObject* name) { return is_set(PyDict_GetItem(members, name)); });
+  const auto is_set_here = [&](PyObject* name) { return is_set(PyDict_GetItem(members, name)); };
+  const Torch& found = torch();
+  if (std::ranges::any_of(found.global_hooks, is_set) ||
+      std::ranges::any_of(found.hook_members, is_set_here)) {
+    return true;
+  }
+  return is_grad_enabled() && (std::ranges::any_of(found.global_backward_hooks, is_set) ||
+                               std::ranges::any_of(found.backward_hook_members, is_set_here));
 }
 
 bool is_plain_tensor(PyObject* object) {

@@ -12,8 +12,8 @@ bool is_torch_watched();
 bool is_grad_enabled();
 bool is_autocast_enabled();
 
-// Whether calling a module does more than its class's forward(), apart from gradients.
-bool has_forward_hooks(PyObject* module);
+// Whether calling a module does more than its class's forward().
+bool has_hooks(PyObject* module);
 
 // Whether it is a tensor or a parameter, and of no subclass.
 bool is_plain_tensor(PyObject* object);

@@ -319,6 +319,19 @@ def test_hooks_and_wrappers_added_later_take_effect():
     assert report.kernel_calls == 6
 
 
+def test_backward_hooks_added_later_take_effect():
+    patched, _, _ = norm_pair()
+    x = torch.randn(3, 96, requires_grad=True)
+    (expected,) = torch.autograd.grad(patched(x).sin().sum(), x)
+    hooks = nn.modules.module
+    for register in (
+        patched.register_full_backward_pre_hook,
+        hooks.register_module_full_backward_pre_hook,
+    ):
+        with register(lambda module, gradients: (-gradients[0],)):
+            assert torch.equal(torch.autograd.grad(patched(x).sin().sum(), x)[0], -expected)
+
+
 @torch.no_grad()
 def test_strided_and_unaligned_input_keeps_the_bits():
     patched, _, report = norm_pair()

@@ -91,6 +91,8 @@ def _backward_op(text: str, outputs: tuple[str, ...], wanted: tuple[tuple[str, s
 
 def _sharing(rows: Sequence[int], shape: Sequence[int]) -> tuple[str, int | None]:
     """What a wide input is per, and for outer and inner, the first of the inner axes."""
+    if len(shape) == 1:
+        return "column", None
     leading = [1] * (len(rows) + 1 - len(shape)) + [*shape[:-1]]
     is_shared = [bool(size == 1) for size in leading]
     if all(is_shared):
@@ -121,7 +123,7 @@ def _choose_pers(text: str, inputs: Mapping[str, Tensor], wanted: Sequence[str])
 def _reduced(gradient: Tensor, input: Tensor) -> Tensor:
     if gradient.dim() < input.dim():  # The input has leading axes of 1.
         return gradient.view(input.shape)
-    return gradient.sum_to_size(input.shape).to(input.dtype)
+    return gradient  # Autograd sums it over the axes that were broadcast, and converts it.
 
 
 def gradients(

@@ -13,8 +13,8 @@ from normjit import _frameworks
 from normjit._errors import ArgumentError
 from normjit.lib import _native
 from normjit.torch import _state
-from normjit.torch._description import Op, describe, kernel_for
-from normjit.torch._operators import Twin, run
+from normjit.torch._description import Op, describe
+from normjit.torch._operators import Twin, remember, run
 
 if TYPE_CHECKING:
     from normjit.lib._native import Outputs
@@ -24,19 +24,6 @@ _DATA_TYPES = (
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
     *(torch.complex64, torch.complex128),
 )
-
-
-def _remember(
-    shortcut: _native.Shortcut, settings: object, text: str, operands: dict[str, Any]
-) -> None:
-    """Lets the shortcut repeat a call that has just succeeded, if it was one that it can make."""
-    if torch.compiler.is_compiling():
-        return
-    tensors = [each for each in operands.values() if each is not None]
-    if not _state.records_gradients(tensors) and not _state.needs_dispatcher(tensors):
-        description, kernel = describe(text), kernel_for(text, tensors[0])
-        op = None if "parts" in description.op else text
-        shortcut.remember(settings, operands, kernel, op, description.outputs)
 
 
 class Kernel:
@@ -65,7 +52,7 @@ class Kernel:
             if outputs is not None:
                 return outputs
         result: Outputs = self._result_type(*run(self._text, operands))
-        _remember(self._shortcut, None, self._text, operands)
+        remember(self._shortcut, None, self._text, operands)
         return result
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -151,5 +138,5 @@ class Kernels:
         settings = _fixed(settings)
         text = _text_for(self, settings, _fixed(operands["x"].shape[-1]), dtypes)
         outputs = run(text, operands, twin)
-        _remember(self._shortcut, settings, text, operands)
+        remember(self._shortcut, settings, text, operands)
         return outputs

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from normjit._errors import Error
+from normjit.lib import _native
 from normjit.torch import _fake, _state
 from normjit.torch._description import (
     describe,
@@ -44,6 +45,7 @@ for _schema in (
 _kernel = torch.ops.normjit._kernel.default
 _kernel_into = torch.ops.normjit._kernel_into.default
 _empty_outputs = torch.ops.normjit._empty_outputs.default
+_backward_shortcut = _native.Shortcut()
 
 
 def _by_name(text: str, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -122,21 +124,28 @@ def _differentiate_twin(ctx: Any, incoming: Sequence[Tensor | None]) -> list[Ten
 
 
 class _Direct(torch.autograd.Function):
-    """A launch that autograd records, and nothing else sees."""
+    """Records a launch that has been made, and that nothing else needs to see."""
 
     @staticmethod
-    def forward(ctx: Any, text: str, twin: Twin | None, *inputs: Tensor) -> tuple[Tensor, ...]:
-        outputs = _launch(text, inputs)
+    def forward(ctx: Any, call: tuple[Any, ...], *inputs: Tensor) -> tuple[Tensor, ...]:
+        text, outputs, ctx.twin = call
         _save(ctx, text, inputs, outputs)
-        ctx.twin = twin
         return tuple(outputs)
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor | None) -> tuple[Tensor | None, ...]:
         if ctx.twin is not None and torch.is_grad_enabled():
-            return None, None, *_differentiate_twin(ctx, incoming)
-        needed = ctx.needs_input_grad[2:]
-        return None, None, *gradients(ctx.text, ctx.saved_tensors, needed, incoming, _apply)
+            return None, *_differentiate_twin(ctx, incoming)
+        needed = ctx.needs_input_grad[1:]
+        return None, *gradients(ctx.text, ctx.saved_tensors, needed, incoming, _apply_again)
+
+
+def record(
+    text: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], twin: Twin | None
+) -> Sequence[Tensor]:
+    """Tells autograd of a launch, and returns its outputs."""
+    recorded: Sequence[Tensor] = _Direct.apply((text, outputs, twin), *inputs)
+    return recorded
 
 
 def _refuse_forward_mode(ctx: Any = None, *_: Any) -> Any:
@@ -195,9 +204,32 @@ def _apply(text: str, inputs: list[Tensor], twin: Twin | None = None) -> Sequenc
         else:
             outputs = _kernel(text, inputs)
     elif _state.records_gradients(inputs):
-        outputs = _Direct.apply(text, twin, *inputs)
+        outputs = record(text, inputs, _launch(text, inputs), twin)
     else:
         outputs = _launch(text, inputs)
+    return outputs
+
+
+def remember(
+    shortcut: _native.Shortcut, settings: object, text: str, operands: dict[str, Any]
+) -> None:
+    """Lets the shortcut repeat a call that has just succeeded, if it was one that it can make."""
+    if torch.compiler.is_compiling():
+        return
+    tensors = [each for each in operands.values() if each is not None]
+    if not _state.records_gradients(tensors) and not _state.needs_dispatcher(tensors):
+        description, kernel = describe(text), kernel_for(text, tensors[0])
+        op = None if "parts" in description.op else text
+        shortcut.remember(settings, operands, kernel, op, description.outputs)
+
+
+def _apply_again(text: str, inputs: list[Tensor]) -> Sequence[Tensor]:
+    """The same through a shortcut, for backward."""
+    operands = _by_name(text, inputs)
+    outputs: Sequence[Tensor] | None = _backward_shortcut.run(text, operands)
+    if outputs is None:
+        outputs = _apply(text, inputs)
+        remember(_backward_shortcut, text, text, operands)
     return outputs
 
 

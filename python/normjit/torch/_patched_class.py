@@ -46,7 +46,7 @@ def norm_methods(original: Any) -> dict[str, Callable[..., Any]]:
             if y is None:
                 y = substitute.try_call(self, args, kwargs)
             if y is not None:
-                return y
+                return substitute.record(self, *y) if type(y) is tuple else y
         return original.forward(self, *args, **kwargs)
 
     def call(self: Patched, /, *args: Any, **kwargs: Any) -> Any:
@@ -54,7 +54,7 @@ def norm_methods(original: Any) -> dict[str, Callable[..., Any]]:
         if not (is_dynamo_compiling() or kwargs) and type(self).forward is forward:
             y = self._substitute.shortcut.call(self, args)
             if y is not None:
-                return y
+                return self._substitute.record(self, *y) if type(y) is tuple else y
         return nn.Module.__call__(self, *args, **kwargs)
 
     has_own_call = original.__call__ is not nn.Module.__call__

@@ -16,7 +16,7 @@ from normjit._errors import ArgumentError, StorageError
 from normjit.lib import _native
 from normjit.torch import _probe, _state
 from normjit.torch._description import describe
-from normjit.torch._operators import run
+from normjit.torch._operators import record, run
 from normjit.torch._probe import Finding, NoOpError
 from normjit.torch._storage import require_storage
 
@@ -137,6 +137,11 @@ class Substitute(Counts):
             name in members and type(members[name]) is type(value) and members[name] == value
             for name, value in self._settings.items()
         )
+
+    def record(self, module: nn.Module, text: str, *operands: Tensor) -> Tensor:
+        """Tells autograd of a launch by the shortcut. The last operand is its output."""
+        twin = functools.partial(self._run_original, module, operands[0].shape[-1:])
+        return record(text, operands[:-1], operands[-1:], twin)[0]
 
     def try_call(
         self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
