@@ -4,35 +4,28 @@ That chain is the forward one, cut down to the outputs that have a gradient, and
 `per` the rows that its shape really shares it between.
 """
 
+import dataclasses
 import functools
 import itertools
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from normjit._errors import Error
-from normjit.torch._description import Op, describe
+from normjit.torch._description import Description, Op, describe
 
 # Takes a description's text and its inputs, and returns its outputs.
 Launch = Callable[[str, list[Tensor]], Sequence[Tensor]]
+
+_SHARED = ("column", "outer", "inner")
 
 
 def _input_of(step: Op) -> str | None:
     operand = step.get("add", step.get("mul"))
     return operand if isinstance(operand, str) else None
-
-
-def _data_inputs(chains: list[Op]) -> set[str | None]:
-    """The inputs that have gradients: no table, index or scale does."""
-    sources = {chain.get("from", "x") for chain in chains}
-    return sources | {_input_of(step) for chain in chains for step in chain["steps"]}
-
-
-@functools.lru_cache(1024)
-def _data_names(text: str) -> set[str | None]:
-    return _data_inputs(describe(text).chains)
 
 
 @functools.lru_cache(1024)
@@ -57,49 +50,88 @@ def _steps_to(steps: list[Op], outputs: Sequence[str]) -> list[Op]:
     return kept
 
 
-@functools.lru_cache(1024)
-def _backward_op(text: str, outputs: tuple[str, ...], wanted: tuple[tuple[str, str], ...]) -> str:
-    """`wanted` pairs inputs with what they are per. Empty if the outputs follow from none."""
-    forward, pers = describe(text), dict(wanted)
+def _backward_op(forward: Description, outputs: Sequence[str], pers: dict[str, str]) -> Op | None:
+    """`pers` has the inputs that are wanted. None if the outputs follow from none of them."""
     chains = [
         chain | {"steps": steps}
         for chain in forward.chains
         if (steps := _steps_to(chain["steps"], outputs))
     ]
+    # No table, index or scale is among these.
+    reached = {chain.get("from", "x") for chain in chains}
     for step in (step for chain in chains for step in chain["steps"]):
-        if (name := _input_of(step)) in pers:
+        reached.add(name := _input_of(step))
+        if name in pers:
             step["per"] = pers[name]
-    names = [name for name in pers if name in _data_inputs(chains)]
+    names = [name for name in pers if name in reached]
     if not names:
-        return ""
+        return None
 
-    body = (
-        {"parts": chains} if "parts" in forward.op else chains[0] | {"hidden": forward.op["hidden"]}
-    )
-    op = {"dtype": forward.op["dtype"], **body}
-    operands = {name: forward.operands[name] for name in describe(json.dumps(op)).operands}
-    dtypes = {name: operand.dtype for name, operand in operands.items()}
+    op: Op = {"dtype": forward.op["dtype"], "parts": chains}
+    if "parts" not in forward.op:
+        op = {"dtype": forward.op["dtype"], "hidden": forward.op["hidden"], **chains[0]}
+    dtypes = {name: forward.operands[name].dtype for name in describe(json.dumps(op)).operands}
     if any(dtype.is_complex for dtype in dtypes.values()):
         raise Error("normjit has no backward for complex input")
     for name in names:
-        if pers[name] == "row" or pers[name] == "element" != operands[name].per:
-            # PyTorch sums this one over the rows, and rounds it then.
+        if pers[name] == "row" or pers[name] == "element" != forward.operands[name].per:
+            # Autograd sums this one over the rows that share it, and rounds it then.
             dtypes[f"d{name}"] = torch.promote_types(dtypes[name], torch.float32)
-    spelled = {name: str(dtype) for name, dtype in dtypes.items()}
-    return describe(json.dumps(op | {"dtypes": spelled, "backward": names})).text
+    return op | {"dtypes": {name: str(dtype) for name, dtype in dtypes.items()}, "backward": names}
 
 
-def _sharing(rows: Sequence[int], shape: Sequence[int]) -> tuple[str, int | None]:
-    """What a wide input is per, and for outer and inner, the first of the inner axes."""
-    if len(shape) == 1:
+@dataclasses.dataclass(frozen=True)
+class _Plan:
+    text: str
+    sources: list[int]
+    """Where each of its inputs is, among the forward inputs and then the outputs' gradients."""
+    targets: list[int]
+    """The forward input that each of its outputs is the gradient of."""
+
+
+@functools.lru_cache(1024)
+def _plan(
+    text: str, needed: tuple[bool, ...], given: tuple[bool, ...], pers: tuple[tuple[int, str], ...]
+) -> _Plan | None:
+    """`pers` says, by their places, what the shared inputs are really per."""
+    forward = describe(text)
+    if "backward" in forward.op:
+        raise Error("normjit's kernels have no second derivative")
+    wanted = {
+        name: forward.operands[name].per for name in itertools.compress(forward.inputs, needed)
+    }
+    wanted |= {forward.inputs[index]: per for index, per in pers}
+    op = _backward_op(forward, [*itertools.compress(forward.outputs, given)], wanted)
+    if op is None:
+        return None
+    backward = describe(json.dumps(op))
+    available = [*forward.inputs, *(f"d{name}" for name in forward.outputs)]
+    return _Plan(
+        backward.text,
+        sources=[available.index(name) for name in backward.inputs],
+        targets=[forward.inputs.index(name[1:]) for name in backward.outputs],
+    )
+
+
+@functools.lru_cache(1024)
+def _shared_inputs(text: str) -> list[int]:
+    """The places of the inputs that may broadcast along the rows. Those of parts do not."""
+    forward = describe(text)
+    pers = [] if "parts" in forward.op else [forward.operands[name].per for name in forward.inputs]
+    return [index for index, per in enumerate(pers) if per in _SHARED]
+
+
+def _sharing(x: Tensor, input: Tensor) -> tuple[str, int | None]:
+    """What a shared input is per, and for outer and inner, the first of the inner axes."""
+    if input.dim() == 1:
         return "column", None
-    leading = [1] * (len(rows) + 1 - len(shape)) + [*shape[:-1]]
+    leading = [1] * (x.dim() - input.dim()) + [*input.shape[:-1]]
     is_shared = [bool(size == 1) for size in leading]
     if all(is_shared):
         return "column", None
-    is_own = [bool(size == whole) for size, whole in zip(leading, rows, strict=True)]
+    is_own = [bool(size == whole) for size, whole in zip(leading, x.shape[:-1], strict=True)]
     if not all(is_own):
-        for split in range(1, len(rows)):
+        for split in range(1, len(leading)):
             if all(is_own[:split]) and all(is_shared[split:]):
                 return "outer", split
             if all(is_shared[:split]) and all(is_own[split:]):
@@ -107,56 +139,31 @@ def _sharing(rows: Sequence[int], shape: Sequence[int]) -> tuple[str, int | None
     return "element", None
 
 
-def _choose_pers(text: str, inputs: Mapping[str, Tensor], wanted: Sequence[str]) -> dict[str, str]:
-    """A kernel splits its rows in one place, so an input that needs another is per element."""
-    description, pers, chosen_split = describe(text), {}, None
-    for name in wanted:
-        per, split = description.operands[name].per, None
-        # The operands of parts do not broadcast.
-        if per not in ("element", "row") and "parts" not in description.op:
-            per, split = _sharing(inputs["x"].shape[:-1], inputs[name].shape)
-        chosen_split = chosen_split or split
-        pers[name] = per if split in (None, chosen_split) else "element"
-    return pers
-
-
-def _reduced(gradient: Tensor, input: Tensor) -> Tensor:
-    if gradient.dim() < input.dim():  # The input has leading axes of 1.
-        return gradient.view(input.shape)
-    return gradient  # Autograd sums it over the axes that were broadcast, and converts it.
-
-
 def gradients(
     text: str,
-    tensors: Sequence[Tensor],
+    inputs: Sequence[Tensor],
     needed: Sequence[bool],
     incoming: Sequence[Tensor | None],
     launch: Launch,
 ) -> list[Tensor | None]:
     """Each input's gradient, from those of the outputs. All are in the description's order."""
-    forward = describe(text)
-    if "backward" in forward.op:
-        raise Error("normjit's kernels have no second derivative")
-    inputs = dict(zip(forward.inputs, tensors, strict=True))
-    given = {
-        name: gradient
-        for name, gradient in zip(forward.outputs, incoming, strict=True)
-        if gradient is not None and name in differentiable_outputs(text)
-    }
-    wanted = [name for name in itertools.compress(inputs, needed) if name in _data_names(text)]
-    pers = _choose_pers(text, inputs, wanted)
-    backward_text = _backward_op(text, tuple(given), tuple(pers.items())) if given else ""
-    if not backward_text:
-        return [None] * len(inputs)
+    available: list[Any] = [*inputs, *incoming]
+    pers, chosen_split = [], None
+    for index in _shared_inputs(text):
+        if needed[index]:
+            per, split = _sharing(inputs[0], inputs[index])
+            chosen_split = chosen_split or split
+            # A kernel splits its rows in one place, so an input that needs another is per element.
+            if per == "element" or split not in (None, chosen_split):
+                per, available[index] = "element", inputs[index].expand_as(inputs[0])
+            pers.append((index, per))
 
-    backward = describe(backward_text)
-    operands = inputs | {f"d{name}": gradient for name, gradient in given.items()}
-    for name, per in pers.items():
-        if per == "element" != forward.operands[name].per:
-            operands[name] = inputs[name].expand_as(inputs["x"])
-    outputs = launch(backward_text, [operands[name] for name in backward.inputs])
-    results = dict(zip(backward.outputs, outputs, strict=True))
-    return [
-        _reduced(results[f"d{name}"], input) if f"d{name}" in results else None
-        for name, input in inputs.items()
-    ]
+    results: list[Tensor | None] = [None] * len(inputs)
+    plan = _plan(text, tuple(needed), tuple(each is not None for each in incoming), tuple(pers))
+    if plan is not None:
+        outputs = launch(plan.text, [available[index] for index in plan.sources])
+        for index, gradient in zip(plan.targets, outputs, strict=True):
+            # Autograd sums over broadcast axes, but adds no leading axes of 1.
+            lacks_axes = gradient.dim() < inputs[index].dim()
+            results[index] = gradient.view(inputs[index].shape) if lacks_axes else gradient
+    return results
