@@ -13,6 +13,7 @@ from torch import nn
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.utils import parametrize, prune
+from torch.utils import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 import normjit
@@ -144,6 +145,24 @@ def test_every_gradient_mode_gives_the_same_bits():
     logits = model(tokens, use_cache=False).logits
     logits.sum().backward()
     assert torch.equal(logits, expected)
+    assert_all_ran_kernels(report)
+
+
+def test_selective_checkpointing_sees_the_same_operators_twice():
+    def gradient(model):
+        model(**arguments).logits.sin().sum().backward()
+        return model.model.layers[0].input_layernorm.weight.grad
+
+    def keep_products_and_tables():
+        kept = [torch.ops.aten.mm.default, torch.ops.aten.stack.default]
+        return checkpoint.create_selective_checkpoint_contexts(kept)
+
+    original, model = small_model().train(), small_model().train()
+    arguments, report = inputs(model), patch(model)
+    model.gradient_checkpointing_enable(
+        {"use_reentrant": False, "context_fn": keep_products_and_tables}
+    )
+    torch.testing.assert_close(gradient(model), gradient(original), rtol=1e-4, atol=1e-5)
     assert_all_ran_kernels(report)
 
 

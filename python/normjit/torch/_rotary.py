@@ -5,6 +5,7 @@ swapped module runs a copy of that method, which finds another function under th
 models of the family are not affected.
 """
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -18,6 +19,7 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import _disable_current_modes
 
 from normjit._errors import ArgumentError, StorageError
+from normjit.lib import _native
 from normjit.torch import _probe, _state
 from normjit.torch._description import Op
 from normjit.torch._kernel import Kernels
@@ -204,7 +206,10 @@ class Rotary(Counts):
         if table is None or (table.options, table.variant) != (options, variant):
             require_storage("cos", cos)
             require_storage("sin", sin)
-            if (table := _make_table(cos, sin, options, variant)) is None:
+            # Selective checkpointing must see the same operators in a layer that runs again.
+            with _disable_current_modes() if _native.is_watched() else contextlib.nullcontext():
+                table = _make_table(cos, sin, options, variant)
+            if table is None:
                 return "the two angles of a pair differ"
             self._tables[id(cos), id(sin)] = table
         twin = functools.partial(self._run_original, cos, sin, options)
