@@ -11,18 +11,42 @@ namespace {
 constexpr int64_t kFewElements = 8192;
 
 bool is_plain(const OperandSpec& spec) {
+  if (spec.role == Role::table || spec.role == Role::index) {
+    return spec.role == Role::table || !spec.has_extent();
+  }
   const bool is_weight = spec.layout == Layout::column && !spec.is_output;
-  return is_real(spec.dtype) && (spec.layout == Layout::element || is_weight);
+  return is_real(spec.dtype) && (spec.is_matrix() || is_weight);
 }
 
-// Null for a tensor that is not as the operand usually is.
-const void* dense_data(const OperandSpec& spec, const Array& array, const Array& first) {
+bool has_usual_shape(const OperandSpec& spec, const Dims& shape, const Dims& first) {
+  if (spec.role == Role::index) {
+    return shape.size() + 1 == first.size() && shape.product() == 1;
+  }
+  if (spec.role == Role::table) {
+    return shape.size() == 2 && shape.back() == spec.width;
+  }
+  return (spec.is_shared() ? shape.size() == 1 : shape == first) && shape.back() == spec.width;
+}
+
+// Adds an operand to the arguments, unless its tensor is not as usual.
+bool bind(const OperandSpec& spec, const Array& array, const Array& first,
+          normjit_launch_args& args, normjit_extent& table) {
   const Tensor& tensor = array.tensor;
-  const bool fits = spec.is_shared() ? tensor.rank() == 1 : tensor.shape == first.tensor.shape;
-  const bool is_usual = fits && tensor.dtype == spec.dtype && tensor.shape.back() == spec.width &&
-                        array.location == first.location && tensor.is_dense_from(0) &&
-                        reinterpret_cast<uintptr_t>(tensor.data) % size_of(spec.dtype) == 0;
-  return is_usual ? tensor.data : nullptr;
+  if (!has_usual_shape(spec, tensor.shape, first.tensor.shape) || tensor.dtype != spec.dtype ||
+      array.location != first.location || !tensor.is_dense_from(0) || tensor.data == nullptr ||
+      reinterpret_cast<uintptr_t>(tensor.data) % size_of(spec.dtype) != 0) {
+    return false;
+  }
+  args.operands[index_of(spec.slot)] = {
+      .data = tensor.data, .outer_stride = spec.is_matrix() ? spec.width : 0, .inner_stride = 0};
+  if (spec.role == Role::table) {
+    table.operand = static_cast<normjit_operand>(spec.slot);
+    table.count = tensor.shape[0];
+    table.stride = spec.width;
+    args.extents = &table;
+    args.extent_count = 1;
+  }
+  return true;
 }
 
 }  // namespace
@@ -46,25 +70,25 @@ bool DenseKernel::try_run(const Array& first, std::span<Object> objects) const {
   args.struct_size = sizeof args;
   args.outer = elements / first.tensor.shape.back();
   args.inner = 1;
+  normjit_extent table = {};
   bool may_overlap = false;
   for (size_t index = 0; index < objects.size(); ++index) {
     const OperandSpec& spec = operands()[index];
     Object& object = objects[index];
-    const void* data = nullptr;
+    bool is_bound = false;
     if (object == nullptr) {
       const Array output = allocate_array(spec.name, first, spec.dtype, first.tensor.shape);
-      data = dense_data(spec, output, first);
+      is_bound = bind(spec, output, first, args, table);
       object = output.object;
     } else {
       may_overlap = may_overlap || spec.is_output;
-      data = object == first.object ? dense_data(spec, first, first)
-                                    : dense_data(spec, view_array(spec.name, object), first);
+      is_bound = object == first.object
+                     ? bind(spec, first, first, args, table)
+                     : bind(spec, view_array(spec.name, object), first, args, table);
     }
-    if (data == nullptr) {
+    if (!is_bound) {
       return false;
     }
-    args.operands[index_of(spec.slot)] = {
-        .data = data, .outer_stride = spec.is_shared() ? 0 : spec.width, .inner_stride = 0};
   }
   const Executable& executable = *kernel_->code.executable;
   if (executable.workspace_size(args.outer) > 0) {

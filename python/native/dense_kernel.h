@@ -1,5 +1,5 @@
 // The usual call on PyTorch's tensors, with the least work: all are dense, and none broadcasts but
-// those that are one row for all.
+// those that are one row for all. A rotation must have one position, as when decoding one sequence.
 #pragma once
 
 #include <memory>

@@ -200,6 +200,16 @@ def test_parts_with_a_rotation_have_gradients_and_trace():
         torch.testing.assert_close(*(torch.autograd.grad(each, leaves[1::2]) for each in losses))
 
 
+def test_a_repeated_call_rotates_by_one_position_as_the_first_does(device):
+    op = {"hidden": 8, "dtype": "f32", "steps": [{"rope": "neox"}, {"store": "y"}]}
+    kernel, reference = Kernel(op), normjit.Kernel(op, device)
+    inputs = {"x": torch.randn(1, 3, 8, device=device), "cos_sin": torch.randn(4, 8, device=device)}
+    for position in (2, 2, 3, 4, -1):  # The last two are outside the table, and give NaN.
+        inputs["positions"] = torch.tensor([[position]], device=device)
+        outputs = (kernel(**inputs), reference(**inputs))
+        torch.testing.assert_close(*outputs, rtol=0, atol=0, equal_nan=True)
+
+
 def test_a_cache_must_be_given_and_has_no_gradient():
     kernel = Kernel(
         {"dtype": "f64", "parts": [heads("q", 3), heads("k", 2, {"store": "cache", "at": "slots"})]}

@@ -37,7 +37,7 @@ def tokens(length=7):
 @torch.no_grad()
 def test_logits_keep_every_bit(name, dtype):
     model, original, report = pair(name, dtype)
-    for text, start in ((tokens(), 0), (tokens(), 20), (tokens(1), 5)):
+    for text, start in ((tokens(), 0), (tokens(), 20), (tokens(1), 5), (tokens(1)[:1], 9)):
         positions = start + torch.arange(text.numel()).view(text.shape)
         for options in ({}, {"position_ids": positions}):
             assert torch.equal(model(text, **options).logits, original(text, **options).logits)
