@@ -1,4 +1,4 @@
-# Run libFuzzer on artifact, op and model, or on those named, for FUZZ_SECONDS (300) each
+# Run libFuzzer on artifact, op, model and gguf, or on those named, for FUZZ_SECONDS (300) each
 #
 # A finding is saved in build-fuzz/findings. Once it is fixed, move it to tests/fuzz/corpus/NAME,
 # which the ordinary tests replay.
@@ -8,7 +8,7 @@ need_packages "${BUILD_PACKAGES[@]}" clang-22 libclang-rt-22-dev
 
 names=("$@")
 if [[ $# -eq 0 ]]; then
-  names=(artifact op model)
+  names=(artifact op model gguf)
 fi
 
 flags="-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"

@@ -41,7 +41,7 @@ void measure_precompile(const std::vector<std::string>& paths) {
   Json::Array configs;
   for (const std::string& path : paths) {
     try {
-      model::read(path, {});
+      model::describe(model::read_input(path), {});
       configs.emplace_back(path);
     } catch (const Error& error) {
       fmt::print("left out {:.120}\n", std::string_view(error.what()));

@@ -1,4 +1,4 @@
-// What normjit.model() is made of. Both functions return the JSON of `normjit model --json`.
+// What normjit.model() is made of. Both functions return JSON: the ops, and the notes.
 #include "runtime/model/model.h"
 
 #include "python/native/module.h"
@@ -11,12 +11,17 @@ model::Options parse_options(const char* text) {
   return model::parse_options(parse_argument(text, "the model's options"));
 }
 
+Object ops_and_notes(const model::Model& model) {
+  const Json::Array notes(model.notes.begin(), model.notes.end());
+  return to_python(Json(Json::Array{to_json(model), notes}).dump());
+}
+
 Object read_model(const Arguments& arguments) {
   const char* path = nullptr;
   const char* options = nullptr;
   arguments.parse("ys:read_model", {"path", "options"}, path, options);
   const DefaultFloatMode float_mode;
-  return to_python(to_json(model::read(path, parse_options(options))).dump());
+  return ops_and_notes(model::describe(model::read_input(path), parse_options(options)));
 }
 
 Object parse_model(const Arguments& arguments) {
@@ -25,7 +30,7 @@ Object parse_model(const Arguments& arguments) {
   arguments.parse("ss:parse_model", {"config", "options"}, config, options);
   const Json parsed = parse_argument(config, "the config");
   const DefaultFloatMode float_mode;
-  return to_python(to_json(model::describe(parsed, parse_options(options))).dump());
+  return ops_and_notes(model::describe(parsed, parse_options(options)));
 }
 
 }  // namespace

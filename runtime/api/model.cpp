@@ -4,11 +4,15 @@
 #include <deque>
 
 #include "runtime/api/boundary.h"
+#include "runtime/log.h"
 #include "runtime/model/model.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): named by the C API.
 struct normjit_model {
   explicit normjit_model(nj::model::Model described) : model(std::move(described)) {
+    for (const std::string& note : model.notes) {
+      nj::log(nj::LogLevel::warn, "{}", note);
+    }
     for (const nj::model::ModelOp& entry : model.ops) {
       std::vector<const char*>& sites = site_lists.emplace_back();
       for (const std::string& site : entry.sites) {
@@ -43,7 +47,7 @@ normjit_status normjit_model_read(const char* path, const char* options_json,
   return nj::guarded([&] {
     const nj::model::Options options = begin_creation(options_json, out_model);
     nj::require_pointer(path, "path");
-    *out_model = new normjit_model(nj::model::read(path, options));
+    *out_model = new normjit_model(nj::model::describe(nj::model::read_input(path), options));
   });
 }
 

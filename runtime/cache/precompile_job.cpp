@@ -7,41 +7,34 @@
 #include "runtime/core/file.h"
 #include "runtime/devices/cpu/host.h"
 #include "runtime/host/float_mode.h"
+#include "runtime/log.h"
 #include "runtime/model/model.h"
 
 namespace nj {
 namespace {
 
-// `json` is a model's config, an op description, an entry that `normjit model --json` prints, or an
-// array of any of these.
-void collect_ops(const Json& json, const model::Options& options, std::vector<Op>& ops) {
-  if (json.is_array()) {
-    for (const Json& item : json.as_array("the input")) {
-      collect_ops(item, options, ops);
+// The input is a model, an op description, an entry that `normjit model --json` prints, or an array
+// of any of these.
+void collect_ops(const model::Input& input, const model::Options& options, std::vector<Op>& ops) {
+  if (input.json.is_array()) {
+    for (const Json& item : input.json.as_array("the input")) {
+      collect_ops({.file = input.file, .json = item}, options, ops);
     }
-    return;
-  }
-  const bool names_family = json.find("model_type") != nullptr;
-  if (const Json* op = json.find("op"); op != nullptr && !names_family) {
-    ops.push_back(parse_op(*op));
-  } else if (!names_family && (json.find("norm") != nullptr || json.find("hidden") != nullptr ||
-                               json.find("steps") != nullptr)) {
-    ops.push_back(parse_op(json));
-  } else {
-    for (const model::ModelOp& entry : model::describe(json, options).ops) {
+  } else if (model::is_model(input)) {
+    const model::Model model = model::describe(input, options);
+    for (const std::string& note : model.notes) {
+      log(LogLevel::warn, "{}", note);
+    }
+    for (const model::ModelOp& entry : model.ops) {
       ops.push_back(entry.op);
     }
-  }
-}
-
-void collect_ops_of_file(const std::string& path, const model::Options& options,
-                         std::vector<Op>& ops) {
-  const std::string file = model::config_file(path);
-  const Json json = Json::parse(read_file(file), file);
-  try {
-    collect_ops(json, options, ops);
-  } catch (const Error& error) {
-    fail(error.status(), "{}: {}", file, error.what());
+  } else {
+    try {
+      const Json* op = input.json.find("op");
+      ops.push_back(parse_op(op != nullptr ? *op : input.json));
+    } catch (const Error& error) {
+      fail(error.status(), "{}{}{}", input.file, input.file.empty() ? "" : ": ", error.what());
+    }
   }
 }
 
@@ -52,9 +45,10 @@ std::vector<Op> read_ops(const Json& job) {
   std::vector<Op> ops;
   for (const Json& input : job.at("inputs").as_array("inputs")) {
     if (input.is_string()) {
-      collect_ops_of_file(parse_path(input.as_string("an input"), "an input"), options, ops);
+      const std::string path = parse_path(input.as_string("an input"), "an input");
+      collect_ops(model::read_input(path), options, ops);
     } else {
-      collect_ops(input, options, ops);
+      collect_ops({.json = input}, options, ops);
     }
   }
   return ops;

@@ -19,15 +19,20 @@ std::string read_file(const std::string& path, size_t max_size) {
   if (!file) {
     fail(NORMJIT_IO_ERROR, "cannot read {}: {}", path, error_text(errno));
   }
-  std::string bytes;
+  return read_rest(file.get(), path, "", max_size);
+}
+
+std::string read_rest(std::FILE* file, const std::string& path, std::string start,
+                      size_t max_size) {
+  std::string bytes = std::move(start);
   std::array<char, 16384> buffer = {};
-  while (const size_t count = std::fread(buffer.data(), 1, buffer.size(), file.get())) {
+  while (const size_t count = std::fread(buffer.data(), 1, buffer.size(), file)) {
     bytes.append(buffer.data(), count);
     if (bytes.size() > max_size) {
       reject("{} is larger than the limit of {} MB", path, max_size >> 20);
     }
   }
-  if (std::ferror(file.get()) != 0) {
+  if (std::ferror(file) != 0) {
     fail(NORMJIT_IO_ERROR, "cannot read {}: {}", path, error_text(errno));
   }
   return bytes;

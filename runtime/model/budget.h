@@ -22,9 +22,10 @@ class Budget {
   // Counts a comparison with `value`.
   void compare(const Json& value);
 
- private:
+  // Counts other searching, in steps that take about as long as comparing a byte.
   void take_steps(size_t steps);
 
+ private:
   size_t used_bytes_ = 0;
   size_t steps_ = 0;
 };

@@ -1,4 +1,4 @@
-// From a Hugging Face config.json to the ops of that model's norms.
+// From a model's config or GGUF file to the ops of that model's norms.
 #pragma once
 
 #include <optional>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/core/op.h"
+#include "runtime/model/input.h"
 
 namespace nj::model {
 
@@ -15,7 +16,7 @@ inline constexpr DType kDefaultDType = DType::f32;
 struct Options {
   std::optional<DType> dtype = {};  // Overrides the config's.
   Json families = {};               // Null, or a table of the user's own.
-  bool fusions = false;             // Whether chains of steps are listed too.
+  bool fusions = false;             // Whether chains and quantized forms are listed too.
 };
 
 // Reads null, or an object with "dtype", "families" (a table, or the path of one) and "fusions".
@@ -32,17 +33,16 @@ struct Model {
   std::string family;
   DType dtype = kDefaultDType;
   bool dtype_is_default = false;
-  // Distinct, with the chains last. A site that follows a residual add is in two short forms.
-  std::vector<ModelOp> ops;
+  // Distinct, with the fusions last. A site that follows a residual add is in two short forms.
+  std::vector<ModelOp> ops = {};
+  // What the list leaves out, and why.
+  std::vector<std::string> notes = {};
 };
 
 Model describe(const Json& config, const Options& options);
 
-// The config.json in `path` if that is a folder, and otherwise `path` itself.
-std::string config_file(const std::string& path);
-
-// `path` is a config.json or its folder.
-Model read(const std::string& path, const Options& options);
+// Its messages name the input's file.
+Model describe(const Input& input, const Options& options);
 
 // An array of {"sites": [...], "op": {...}}.
 Json to_json(const Model& model);

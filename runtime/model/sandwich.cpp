@@ -3,6 +3,8 @@
 #include "runtime/core/error.h"
 #include "runtime/core/short_form.h"
 #include "runtime/core/steps.h"
+#include "runtime/model/paths.h"
+#include "runtime/model/quantization.h"
 
 namespace nj::model {
 namespace {
@@ -60,8 +62,6 @@ void append_fused(const SandwichOps& ops, Op& chain) {
   }
 }
 
-}  // namespace
-
 Op chain_of(const SandwichOps& ops) {
   check_can_join(ops.post, ops.fused);
   Op chain{.hidden = ops.post.hidden, .dtype = ops.post.dtype};
@@ -69,6 +69,32 @@ Op chain_of(const SandwichOps& ops) {
   append_fused(ops, chain);
   validate(chain);
   return chain;
+}
+
+}  // namespace
+
+void list_sandwich(const SandwichOps& ops, const std::string& site, const std::vector<Json>& quants,
+                   Listing& listing) {
+  listing.add_fusion(chain_of(ops), site);
+  for (const Json& quant : quants) {
+    if (const std::optional<Op> fused = with_quant(ops.fused, quant, listing)) {
+      SandwichOps quantized = ops;
+      quantized.fused = *fused;
+      listing.add_fusion(chain_of(quantized), site);
+    }
+  }
+}
+
+std::string site_of_chain(const SandwichOps& ops, const Sandwich& sandwich,
+                          const std::function<std::string(const std::string&)>& path_of) {
+  std::string site = with_operands(path_of(sandwich.post), ops.post, kPostPrefix);
+  if (sandwich.scale) {
+    site += fmt::format(" -> {} ({})", path_of(*sandwich.scale), kSumScale);
+  }
+  if (sandwich.next) {
+    site += " -> " + with_operands(path_of(*sandwich.next), ops.fused, "");
+  }
+  return site;
 }
 
 }  // namespace nj::model

@@ -21,17 +21,20 @@ class PathFollower {
   PathFollower(const std::string& name, Budget& budget)
       : name_(name), parent_name_("the parent of " + name), budget_(&budget) {}
 
-  // The value at the end of the steps, or a null pointer.
-  const Json* follow(const Json& from, Words steps) {
+  // The value at the end of the steps, if there is one.
+  std::optional<Json> follow(const Json& from, Words steps) {
     if (steps.empty() || from.is_null()) {
-      return steps.empty() ? &from : nullptr;
+      return steps.empty() ? std::optional(from) : std::nullopt;
     }
     budget_->search(from, steps.front());
     if (steps.front() == "N") {
       return follow_all(from, steps.subspan(1));
     }
+    if (steps.size() == 1 && steps.front() == "length" && from.is_array()) {
+      return from.as_array(name_).size();
+    }
     const Json* child = child_of(from, steps.front());
-    return child == nullptr ? nullptr : follow(*child, steps.subspan(1));
+    return child == nullptr ? std::nullopt : follow(*child, steps.subspan(1));
   }
 
  private:
@@ -47,15 +50,15 @@ class PathFollower {
   }
 
   // The step N: the one value that an object's members agree on.
-  const Json* follow_all(const Json& object, Words steps) {
-    const Json* agreed = nullptr;
+  std::optional<Json> follow_all(const Json& object, Words steps) {
+    std::optional<Json> agreed;
     for (const auto& [key, child] : object.as_object(name_)) {
-      const Json* found = follow(child, steps);
-      if (found == nullptr) {
+      const std::optional<Json> found = follow(child, steps);
+      if (!found) {
         continue;
       }
       budget_->compare(*found);
-      if (agreed != nullptr && *found != *agreed) {
+      if (agreed && *found != *agreed) {
         reject("{} has several values, where this family allows one", name_);
       }
       agreed = found;
@@ -101,7 +104,10 @@ size_t find_outermost(Words words) {
     position = 0;
   }
   if (position == words.size()) {
-    position = find_operator(words, {"==", "in"});
+    position = find_operator(words, {"==", ">", "in"});
+  }
+  if (position == words.size()) {
+    position = find_operator(words, {"+", "-"});
   }
   return position == words.size() ? find_operator(words, {"*", "//"}) : position;
 }
@@ -110,12 +116,22 @@ Json combine(const Value& left, std::string_view symbol, const Value& right) {
   if (symbol == "==") {
     return left.json == right.json;
   }
+  // A key that is not set holds nothing, and exceeds nothing.
+  if ((symbol == "in" && right.json.is_null()) || (symbol == ">" && left.json.is_null())) {
+    return false;
+  }
   if (symbol == "in") {
     const Json::Array& items = right.json.as_array(right.name);
     return std::ranges::find(items, left.json) != items.end();
   }
   const double first = left.json.as_number(left.name);
   const double second = right.json.as_number(right.name);
+  if (symbol == ">") {
+    return first > second;
+  }
+  if (symbol == "+" || symbol == "-") {
+    return symbol == "+" ? first + second : first - second;
+  }
   if (symbol == "*") {
     return first * second;
   }
@@ -129,6 +145,13 @@ Json combine(const Value& left, std::string_view symbol, const Value& right) {
 
 Scope::Scope(const Json& config, const Family& family, std::string path, Budget& budget)
     : config_(&config), family_(&family), path_(std::move(path)), budget_(&budget) {}
+
+Value Scope::evaluate_size(const Json& expression, Sizes& sizes) {
+  sizes_ = &sizes;
+  const Value value = evaluate(expression);
+  sizes_ = nullptr;
+  return value;
+}
 
 bool Scope::holds(const Json& condition) {
   return is_true(evaluate(condition));
@@ -159,7 +182,8 @@ Value Scope::evaluate_words(Words words, int depth) {
   if (position == words.size()) {
     if (words.size() > 1) {
       reject(
-          "the family {} has the expression {}; the operators are or, and, not, ==, in, * and //",
+          "the family {} has the expression {}; the operators are or, and, not, ==, >, in, +, -, * "
+          "and //",
           quote(family_->name), quote(join(words, " ")));
     }
     return evaluate_word(words.front(), depth);
@@ -185,6 +209,9 @@ Value Scope::evaluate_word(const std::string& word, int depth) {
   if (word.size() >= 2 && word.starts_with('\'') && word.ends_with('\'')) {
     return {.json = word.substr(1, word.size() - 2), .name = word};
   }
+  if (word == "true" || word == "false") {
+    return {.json = word == "true", .name = word};
+  }
   budget_->use(path_.size());
   if (word == "self") {
     return {.json = *config_, .name = path_.substr(0, path_.size() - 1)};
@@ -203,23 +230,64 @@ Value Scope::look_up(const std::string& key, int depth) {
            quote(family_->name), quote(key));
   }
   budget_->use(value->name.size());
+  if (sizes_ != nullptr && value->json.is_number()) {
+    // A default that is worked out from other keys has their name, or that of its expression.
+    const bool is_own = value->name == path_ + key;
+    if (is_own || !family_->defaults.contains(key)) {
+      sizes_->add(value->name, value->json.as_number(value->name));
+    }
+  }
   return *value;
 }
 
 Value Scope::given_or_default(const std::string& key, int depth) {
-  const std::string name = path_ + key;
-  const Json* given = PathFollower(name, *budget_).follow(*config_, split(key, '.'));
-  if (given != nullptr && (!given->is_null() || family_->nullable.contains(key))) {
-    return {.json = *given, .name = name};
+  if (const std::optional<Json> json = given(key)) {
+    return {.json = *json, .name = path_ + key};
   }
+  std::optional<Value> value = inside_default(key, depth);
+  if (!value) {
+    value = default_of(key, depth);
+  }
+  if (!value) {
+    reject("the key {} is missing, and the family {} has no default for it", quote(path_ + key),
+           quote(family_->name));
+  }
+  return *value;
+}
+
+std::optional<Json> Scope::given(const std::string& key) {
+  std::optional<Json> json = PathFollower(path_ + key, *budget_).follow(*config_, split(key, '.'));
+  return json && json->is_null() && !family_->nullable.contains(key) ? std::nullopt : json;
+}
+
+std::optional<Value> Scope::default_of(const std::string& key, int depth) {
   const auto found = family_->defaults.find(key);
   if (found == family_->defaults.end()) {
-    reject("the key {} is missing, and the family {} has no default for it", quote(name),
-           quote(family_->name));
+    return std::nullopt;
   }
   const Json& fallback = found->second;
   return fallback.is_string() ? evaluate(fallback, depth + 1)
-                              : Value{.json = fallback, .name = name};
+                              : Value{.json = fallback, .name = path_ + key};
+}
+
+// Where the config lacks a whole object or list, its members are those of its default.
+std::optional<Value> Scope::inside_default(const std::string& key, int depth) {
+  for (size_t dot = key.find('.'); dot != std::string::npos; dot = key.find('.', dot + 1)) {
+    budget_->use(key.size());
+    const std::string outer = key.substr(0, dot);
+    if (!family_->defaults.contains(outer) || given(outer)) {
+      continue;
+    }
+    const Value holder = look_up(outer, depth + 1);
+    const std::string rest = key.substr(dot + 1);
+    const std::string name = holder.name.empty() ? rest : holder.name + "." + rest;
+    const std::optional<Json> json =
+        PathFollower(name, *budget_).follow(holder.json, split(rest, '.'));
+    if (json && !json->is_null()) {
+      return Value{.json = *json, .name = name};
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace nj::model

@@ -1,4 +1,4 @@
-// The values that a family sees in one config, and the expressions over them (docs/models.md).
+// The values that a family sees in one config, and the expressions over them (docs/families.md).
 #pragma once
 
 #include <map>
@@ -9,6 +9,7 @@
 
 #include "runtime/core/json.h"
 #include "runtime/model/families.h"
+#include "runtime/model/sizes.h"
 
 namespace nj::model {
 
@@ -25,6 +26,9 @@ class Scope {
   // A string is an expression; any other value stands for itself.
   Value evaluate(const Json& expression) { return evaluate(expression, 0); }
 
+  // The same for a width or an eps. The keys that it reads are added to `sizes`.
+  Value evaluate_size(const Json& expression, Sizes& sizes);
+
   bool holds(const Json& condition);
 
  private:
@@ -35,11 +39,15 @@ class Scope {
   Value evaluate_word(const std::string& word, int depth);
   Value look_up(const std::string& key, int depth);
   Value given_or_default(const std::string& key, int depth);
+  std::optional<Json> given(const std::string& key);
+  std::optional<Value> default_of(const std::string& key, int depth);
+  std::optional<Value> inside_default(const std::string& key, int depth);
 
   const Json* config_;
   const Family* family_;
   std::string path_;
   Budget* budget_;
+  Sizes* sizes_ = nullptr;  // Set while a size is evaluated.
   // Each key is worked out once. It has no value while that goes on.
   std::map<std::string, std::optional<Value>> known_;
 };

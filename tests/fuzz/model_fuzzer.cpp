@@ -1,7 +1,7 @@
 // Any text is either refused as a bad config, or gives ops that are valid descriptions. A member
 // "families" serves as the user's own table, so that tables and their expressions are fuzzed too.
 #include "runtime/model/model.h"
-#include "tests/fuzz/fuzzer.h"
+#include "tests/fuzz/model_checks.h"
 
 namespace nj::fuzz {
 namespace {
@@ -15,14 +15,6 @@ model::Model read_model(std::string_view text) {
     options.set("families", *families);
   }
   return model::describe(config, model::parse_options(options));
-}
-
-void check_model(const model::Model& model) {
-  const Json listed = Json::parse(to_json(model).dump(), "the list of ops");
-  for (const Json& entry : listed.as_array("the list of ops")) {
-    require(!entry.at("sites").as_array("sites").empty(), "each op is used somewhere");
-    require(to_json(parse_op(entry.at("op"))) == entry.at("op"), "each op is canonical");
-  }
 }
 
 }  // namespace

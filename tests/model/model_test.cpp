@@ -135,7 +135,7 @@ TEST_CASE("an unknown family is refused by name, however much it looks like a kn
 TEST_CASE("a family is suggested only for another spelling of its name") {
   CHECK_THROWS_WITH(parse(R"({"model_type": " LLaMA."})"), Contains(R"(did you mean "llama")"));
   CHECK_THROWS_WITH(parse(R"({"model_type": "gpt-neox"})"), Contains(R"(mean "gpt_neox")"));
-  CHECK_THROWS_WITH(parse(R"({"model_type": "gemma9"})"), Contains(R"("gemma9". To add it)"));
+  CHECK_THROWS_WITH(parse(R"({"model_type": "gemma9"})"), Contains(R"("gemma9". To measure)"));
 }
 
 TEST_CASE("a bad value is refused by the name of its key") {
@@ -222,10 +222,13 @@ TEST_CASE("expressions mean what they do in Python") {
   CHECK(width_from("'z' in kinds and a or b") == Json(4));
   CHECK(width_from("nested.sizes.1") == Json(9));
   CHECK(width_from("same.N.d") == Json(5));
+  CHECK(width_from("a + a * b - 1") == Json(29));
+  CHECK(width_from("a > b and on == true and a or b") == Json(6));
+  CHECK(width_from("nested.sizes.length") == Json(2));
   CHECK(width_from("twice") == Json(12));
 
   CHECK_THROWS_WITH(width_from("mixed.N.d"), Contains("several values"));
-  CHECK_THROWS_WITH(width_from("a + b"), Contains("the operators are"));
+  CHECK_THROWS_WITH(width_from("a % b"), Contains("the operators are"));
   CHECK_THROWS_WITH(width_from("a *"), Contains("lacks an operand"));
   CHECK_THROWS_WITH(width_from("loop"), Contains("in a circle"));
 }

@@ -1,4 +1,4 @@
-"""Small configs of every model family, and the models that transformers builds from them."""
+"""Small configs of the best-known model families, and what transformers builds from them."""
 
 import copy
 import re

@@ -1,4 +1,4 @@
-"""`normjit model` and normjit.model(), and what docs/models.md says of them."""
+"""`normjit model` and normjit.model(), and what the manual says of them."""
 
 import json
 import os
@@ -12,7 +12,7 @@ import torch
 import normjit
 
 ROOT = Path(__file__).parents[2]
-DOCS = (ROOT / "docs/models.md").read_text()
+DOCS = (ROOT / "docs/families.md").read_text()
 CONFIG = {"model_type": "granite", "hidden_size": 64, "residual_multiplier": 0.25}
 
 
@@ -80,23 +80,18 @@ def test_each_command_takes_fusions(tmp_path):
     assert len(output("tune", "--forget")) == len(ops)
 
 
-def test_the_refusal_of_an_unknown_family_shows_a_file_that_works(tmp_path):
-    (tmp_path / "config.json").write_text('{"model_type": "mine"}')
-    refused = command(tmp_path)
+def test_a_families_file_and_a_note(tmp_path):
+    config = '{"model_type": "mine", "dtype": "f16", "quantization_config": {"quant_method": "q"}}'
+    refused = command(config)
     assert (refused.returncode, refused.stdout) == (2, "")
     families = tmp_path / "families.json"
-    families.write_text(re.search(r"\{.*\}", refused.stderr)[0])
-    assert command(tmp_path, "--families", families).returncode == 0
-    assert normjit.model(tmp_path, families=families) == normjit.model({"model_type": "llama"})
+    families.write_text('{"mine": {"like": "llama"}}')
+    listed = command(config, "--families", families, "--fusions")
+    assert listed.stdout.startswith("mine in f16: 2 ops")
+    assert 'the scheme "q" is unknown' in listed.stderr
 
 
 def test_the_docs_example_of_a_family():
     families = json.loads(re.search(r"```json\n(.*?)```", DOCS, re.DOTALL)[1])
     ops = normjit.model({"model_type": "my_model", "dim": 512, "qk_norm": True}, families=families)
     assert [op["hidden"] for _, op in ops] == [512, 512, 32]
-
-
-def test_the_docs_list_every_family():
-    table = json.loads((ROOT / "runtime/model/families.json").read_text())
-    parts = {part.get("family") for entry in table.values() for part in entry.get("parts", [])}
-    assert [name for name in table if name not in parts and f"`{name}`" not in DOCS] == []

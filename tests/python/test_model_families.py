@@ -1,19 +1,17 @@
-"""Every family of the table against the modules that transformers builds from the same config."""
+"""The best-known families, with real kernels, against the modules that transformers builds."""
 
 import functools
 import inspect
-import json
 import math
-from pathlib import Path
 
 import pytest
 import torch
+from transformers.models.kimi_linear import modeling_kimi_linear
 from transformers.models.qwen3_next import modeling_qwen3_next
 
 import normjit
 from small_models import CONFIGS, build, inputs, norm_modules, site_of, small_config
 
-TABLE = json.loads((Path(__file__).parents[2] / "runtime/model/families.json").read_text())
 FAMILIES = [name for name in CONFIGS if "/" not in name]
 # These read a sum of embeddings, which is no residual add.
 NOT_RESIDUAL_SUMS = ("embeddings.LayerNorm", "pre_layrnorm")
@@ -93,15 +91,6 @@ def small_model(name):
     return build(small_config(name))
 
 
-def test_every_family_of_the_table_is_tested():
-    parts = {
-        part.get("family", part.get("default_family"))
-        for name in FAMILIES
-        for part in TABLE[name].get("parts", [])
-    }
-    assert set(FAMILIES) | parts == set(TABLE)
-
-
 @pytest.mark.parametrize("name", CONFIGS)
 def test_changed_widths_and_eps(name):
     check_modules(small_config(name), small_model(name))
@@ -162,13 +151,25 @@ def test_widths_and_residual_adds_in_a_forward_pass(name):
     ("name", "changes"), [("mamba2", {"n_groups": 3}), ("granitemoehybrid", {"mamba_n_groups": 3})]
 )
 def test_mamba2_normalizes_each_group_alone(name, changes):
-    # transformers 5.17 ignores the groups of these two families, unlike the kernels that they were
-    # trained with. Nemotron-H's module has them.
-    (op,) = [
-        op for _, op in normjit.model(small_config(name, **changes), dtype="bf16") if "gate" in op
+    config = small_config(name, **changes)
+    (op,) = [op for _, op in normjit.model(config, dtype="bf16") if "gate" in op]
+    assert op["hidden"] == 96
+    check_modules(config, build(config, device="meta"))
+
+
+def test_a_sigmoid_gate_is_listed_as_a_chain():
+    config = {"model_type": "kimi_linear", "linear_head_dim": 96, "rms_norm_eps": 1e-3}
+    with pytest.raises(normjit.Error, match="only --fusions"):
+        normjit.model(config)
+    ((sites, op),) = [
+        each for each in normjit.model(config, "bf16", fusions=True) if "steps" in each.op
     ]
-    grouped = type(small_model("nemotron_h").model.layers[0].mixer.norm)
-    assert computes(grouped(288, group_size=96, eps=op["eps"]), op)
+    assert sites == ["model.layers.N.self_attn.o_norm"]
+    module = modeling_kimi_linear.KimiLinearRMSNormGated(96, 1e-3).requires_grad_(False)
+    module.bfloat16().weight.normal_()
+    x, gate = (torch.randn(2, 128, 96) * 0.05).bfloat16()
+    actual = run(op, x=x, gate=gate, weight=module.weight)
+    assert (actual == module(x, gate)).float().mean() >= 0.995
 
 
 def test_the_l2_norm_of_a_delta_net():

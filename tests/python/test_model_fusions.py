@@ -128,8 +128,10 @@ def test_chains_come_only_when_asked_and_after_the_other_ops(name):
     config = small_config(name)
     plain = normjit.model(config, dtype="bf16")
     chains = chains_of(config)
-    assert not any("steps" in op for _, op in plain)
-    assert normjit.model(config, dtype="bf16", fusions=True) == plain + chains
+    assert not any("steps" in op or "parts" in op for _, op in plain)
+    fused = normjit.model(config, dtype="bf16", fusions=True)
+    assert fused[: len(plain)] == plain
+    assert [entry for entry in fused[len(plain) :] if "parts" not in entry.op] == chains
     assert bool(chains) == (name in WITH_CHAINS)
 
 

@@ -45,8 +45,8 @@ TEST_CASE("what tune reports is what later runs use, without compiling") {
 TEST_CASE("tune takes a model's config or folder, and --forget removes its records") {
   const TempFolder cache;
   const TuningStore store(cache.path());
-  const model::Model model =
-      model::read(kConfig, model::parse_options(Json::Object{{"dtype", "f16"}}));
+  const model::Model model = model::describe(model::read_input(kConfig),
+                                             model::parse_options(Json::Object{{"dtype", "f16"}}));
   const Request request{.op = model.ops.front().op, .target = parse_target("cuda:sm_90")};
   const TempFolder checkpoint;
   write_file(checkpoint.path() + "/config.json", read_file(kConfig));

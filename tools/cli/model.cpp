@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "runtime/core/text.h"
+#include "tools/cli/op_arguments.h"
 #include "tools/cli/trial.h"
 
 namespace nj::cli {
@@ -23,26 +24,31 @@ class ModelCommand final : public Command {
  public:
   void declare(Arguments& arguments) override {
     using Need = Arguments::Need;
-    arguments.text("CONFIG", config_, Need::required, "A Hugging Face config.json, or its folder");
+    arguments.text("CONFIG", config_, Need::required,
+                   "A config.json, params.json or GGUF file; a model's folder; or inline JSON");
     arguments.text("--dtype", dtype_, Need::optional,
                    "The model's type; by default the config's, or f32 if it names none");
     arguments.text("--families", families_, Need::optional,
                    "A JSON file of further model families");
     arguments.flag("--fusions", fusions_,
-                   "Also list the chains that do a norm, an add and a norm in one launch");
+                   "Also list chains of steps, and the norms with quantized outputs");
     arguments.flag("--json", json_, "Print the result as JSON");
     arguments.flag("--run", run_, "Also compile or load each kernel, check it and time it");
     trial_.declare(arguments);
   }
 
   int run() override {
-    const model::Model model = model::read(
-        config_, model::parse_options(Json::Object{{"dtype", unless_empty(dtype_)},
-                                                   {"families", unless_empty(families_)},
-                                                   {"fusions", fusions_}}));
+    const model::Model model =
+        model::describe(read_model_argument(config_),
+                        model::parse_options(Json::Object{{"dtype", unless_empty(dtype_)},
+                                                          {"families", unless_empty(families_)},
+                                                          {"fusions", fusions_}}));
     if (model.dtype_is_default) {
       fmt::print(stderr, "normjit: the config names no dtype, so this is for {}; see --dtype\n",
                  name_of(model.dtype));
+    }
+    for (const std::string& note : model.notes) {
+      fmt::print(stderr, "normjit: {}\n", note);
     }
     return (json_ ? print_json(model) : print_text(model)) ? 0 : 1;
   }

@@ -104,6 +104,13 @@ Json read_json_argument(const std::string& source) {
   return Json::parse(read_file(source == "-" ? "/dev/stdin" : source), source);
 }
 
+model::Input read_model_argument(const std::string& source) {
+  if (is_inline_json(source)) {
+    return {.json = Json::parse(source, "the inline JSON")};
+  }
+  return model::read_input(source == "-" ? "/dev/stdin" : source);
+}
+
 void OpArguments::declare(Arguments& arguments) {
   arguments.text("OP", source_, Need::optional,
                  "The op description: a JSON file, or inline JSON. The flags override its keys");

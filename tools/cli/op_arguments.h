@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/core/request.h"
+#include "runtime/model/input.h"
 #include "tools/cli/command.h"
 
 namespace nj::cli {
@@ -37,6 +38,9 @@ bool names_a_file(const std::string& source);
 
 // Inline JSON, or the content of the file that `source` names ("-" is standard input).
 Json read_json_argument(const std::string& source);
+
+// The same where it may also be a model's folder, or a GGUF file.
+model::Input read_model_argument(const std::string& source);
 
 // --target, --toolchain and --schedule.
 class TargetArguments {

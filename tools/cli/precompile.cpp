@@ -41,7 +41,7 @@ class PrecompileCommand final : public Command {
   void declare(Arguments& arguments) override {
     using Need = Arguments::Need;
     arguments.texts("INPUT", inputs_, Need::required,
-                    "Model configs, their folders, and op descriptions: files or inline JSON");
+                    "What `model` takes or prints with --json, and op descriptions");
     arguments.text("-o,--output", output_, Need::required, "The bundle's folder, new or existing");
     arguments.texts("--target", targets_, Need::optional,
                     "Such as cpu:x86-64-v3 or cuda:sm_90; repeat it, or use commas. The default is "
@@ -52,7 +52,7 @@ class PrecompileCommand final : public Command {
     arguments.text("--dtype", dtype_, Need::optional, "The models' type; by default each config's");
     arguments.text("--families", families_, Need::optional,
                    "A JSON file of further model families");
-    arguments.flag("--fusions", fusions_, "Also compile the models' chains; see model --fusions");
+    arguments.flag("--fusions", fusions_, "Also compile the models' fusions; see model --fusions");
     arguments.number("-j,--threads", threads_, 1, kMaxPrecompileThreads,
                      "How many kernels compile at once; by default, one for each processor");
     arguments.flag("--json", json_, "Print the result as JSON");

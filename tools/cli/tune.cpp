@@ -98,13 +98,13 @@ class TuneCommand final : public Command {
  private:
   std::vector<Op> read_ops() const {
     const std::string& source = op_.source();
-    const Json json = source.empty() ? Json() : read_json_argument(model::config_file(source));
-    const bool has_op_key = json.find("norm") != nullptr || json.find("hidden") != nullptr;
+    const model::Input input = source.empty() ? model::Input() : read_model_argument(source);
     const Json flags = op_.with_flags(Json::Object());
     const auto is_dtype = [](const auto& flag) { return flag.first == "dtype"; };
     const bool has_op_flag = !std::ranges::all_of(flags.as_object("the flags"), is_dtype);
-    if (json.find("model_type") == nullptr && (source.empty() || has_op_key || has_op_flag)) {
-      return {source.empty() ? op_.op() : parse_op(op_.with_flags(json))};
+    const bool names_model = input.gguf || input.json.find("model_type") != nullptr;
+    if (!model::is_model(input) || (has_op_flag && !names_model)) {
+      return {source.empty() ? op_.op() : parse_op(op_.with_flags(input.json))};
     }
     if (has_op_flag) {
       reject("a model's config decides its ops; of their flags, only --dtype applies");
@@ -113,7 +113,7 @@ class TuneCommand final : public Command {
     options.set("families", unless_empty(families_));
     options.set("fusions", fusions_);
     std::vector<Op> ops;
-    for (const model::ModelOp& entry : model::describe(json, model::parse_options(options)).ops) {
+    for (const model::ModelOp& entry : model::describe(input, model::parse_options(options)).ops) {
       ops.push_back(entry.op);
     }
     return ops;

@@ -1,4 +1,4 @@
-/* The ops of a whole model, from its Hugging Face config.json. Reading one compiles nothing. */
+/* The ops of a whole model, from its config or its GGUF file. Reading one compiles nothing. */
 #ifndef NORMJIT_MODEL_H
 #define NORMJIT_MODEL_H
 
@@ -23,14 +23,15 @@ typedef struct normjit_model_op {
   size_t site_count;
 } normjit_model_op;
 
-/** Reads a config.json, given its path or its folder's. An unknown family is refused.
+/** Reads a config.json, a params.json or the header of a GGUF file, given its path or that of the
+ * config's folder. An unknown family is refused. What the list leaves out is logged as a warning.
  *
  * `options_json` is null or an object with any of:
  *
  *     "dtype"     the model's type; by default the config's, or "f32" if it names none
  *     "families"  further model families: a table of them, or the path of a file that holds one
- *     "fusions"   true to list, after the other ops, the chains of steps that do a branch's norm,
- *                 the residual add and the next norm in one launch */
+ *     "fusions"   true to list, after the other ops, the model's chains of steps and the
+ *                 norms with the quantized outputs that its matrix products read */
 NORMJIT_API normjit_status normjit_model_read(const char* path, const char* options_json,
                                               normjit_model** out_model);
 

@@ -1,4 +1,4 @@
-// The ops of a whole model, from its Hugging Face config.json: a header-only wrapper over model.h.
+// The ops of a whole model, from its config or its GGUF file: a header-only wrapper over model.h.
 #ifndef NORMJIT_MODEL_HPP
 #define NORMJIT_MODEL_HPP
 
@@ -26,7 +26,7 @@ struct ModelOptions {
   std::optional<DType> dtype = std::nullopt;
   /// The path of a file with further model families.
   std::string families = {};
-  /// Also lists the chains of steps that do a branch's norm, the add and the next norm at once.
+  /// Also lists the model's chains of steps, and its norms with quantized outputs.
   bool fusions = false;
 
   /// The options as normjit_model_read() takes them.
@@ -58,7 +58,7 @@ inline std::vector<ModelOp> load_model(decltype(&normjit_model_read) load, const
 
 }  // namespace detail
 
-/// Reads a config.json, given its path or its folder's.
+/// Reads a config or a GGUF file. See normjit_model_read().
 inline std::vector<ModelOp> read_model(const std::string& path, const ModelOptions& options = {}) {
   return detail::load_model(normjit_model_read, path, options.to_json());
 }

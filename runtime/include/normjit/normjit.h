@@ -80,12 +80,12 @@ NORMJIT_API normjit_status normjit_context_counters(normjit_context* context,
 
 /** Compiles many kernels in parallel, skipping those that exist. `job_json` is an object:
  *
- *     "inputs"    an array of op descriptions, model configs, and paths of either
+ *     "inputs"    an array of op descriptions, model configs, and paths of either or of GGUF files
  *     "targets"   an array of target names; ["cpu"] by default. A named one needs no device
  *     "output"    the folder of a bundle to make or add to. Without it, the job warms up `context`
  *                 (null for the process-wide one): creating these kernels then compiles nothing
  *     "threads"   how many compile at once; by default, all that the process may use
- *     "model"     the options that model configs are read with: "dtype" and "families"
+ *     "model"     the options that model configs are read with: those of normjit_model_read()
  *     "schedule"  as for normjit_kernel_create()
  *
  * A bad input stops the job before it starts. A kernel that fails does not stop the others. */
