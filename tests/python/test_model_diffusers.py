@@ -76,7 +76,7 @@ class History(TorchFunctionMode):
         return result
 
     def origin(self, tensor, wanted):
-        """The arguments that made it, past changes of type and shape; None if `wanted` did not make it."""
+        """The arguments that made it, past casts and slices; None if `wanted` did not."""
         tensor = tensor[0] if isinstance(tensor, list) else tensor
         for name, arguments, result in self.calls:
             if result is tensor:
