@@ -49,17 +49,11 @@ Job job_of(const Request& request, const std::vector<ops::Pass>& passes, size_t 
 
 // Refuses, in the description's own words, what the family has no code for.
 void check_family_has(const Op& op, const FamilyTraits& family) {
-  const auto refuse_unless = [&](bool has_it, std::string_view what) {
-    if (!has_it) {
-      fail(NORMJIT_UNSUPPORTED, "normjit has no {} for {}", what, family.title);
-    }
-  };
-  refuse_unless(family.has_backward || !op.backward.any(), "backward kernels");
   for (const Step& step : steps_of(op)) {
-    refuse_unless(family.has_indices || !std::holds_alternative<step::Rope>(step), "rope");
-    refuse_unless(family.has_indices || index_of(step) == nullptr, "stores with at");
-    if (const auto* quant = std::get_if<step::Quant>(&step); quant && quant->quant.format) {
-      refuse_unless(family.has_block_formats, normjit::detail::enum_name(*quant->quant.format));
+    const auto* quant = std::get_if<step::Quant>(&step);
+    if (quant != nullptr && quant->quant.format && !family.has_block_formats) {
+      fail(NORMJIT_UNSUPPORTED, "normjit has no {} for {}",
+           normjit::detail::enum_name(*quant->quant.format), family.title);
     }
   }
 }
@@ -119,14 +113,26 @@ std::string compile(const Request& request, const std::vector<ops::Pass>& passes
   return serialize(artifact);
 }
 
-// The row program, after a line that says what its operands are.
-std::string print_pass(const ops::Pass& pass) {
+// Says what generated code calls each operand.
+std::string legend_of(const ops::Pass& pass) {
   std::vector<std::string> legend;
   for (size_t operand = 0; operand < pass.operands.size(); ++operand) {
     legend.push_back(
         fmt::format("{} = {}", pass.program.operand_name(operand), pass.operands[operand].name));
   }
-  return fmt::format("operands: {}\n{}", join(legend), ir::print(pass.program));
+  return "operands: " + join(legend);
+}
+
+std::string print_pass(const ops::Pass& pass) {
+  return fmt::format("{}\n{}", legend_of(pass), ir::print(pass.program));
+}
+
+std::string print_header(const Request& request, const std::vector<ops::Pass>& passes) {
+  if (request.op.backward.any() || !request.op.parts.empty()) {
+    fail(NORMJIT_UNSUPPORTED, "a header is for a forward op without parts");
+  }
+  return fmt::format("// {}\n{}", legend_of(passes[0]),
+                     run_job(request, passes, 0, std::mem_fn(&Backend::header)));
 }
 
 Json list_of(const std::vector<Settings>& schedules) {
@@ -157,6 +163,9 @@ std::string run_to_stage(const Request& request, std::string_view stage) {
   }
   if (stage == "artifact") {
     return compile(request, passes);
+  }
+  if (stage == "header") {
+    return print_header(request, passes);
   }
   for (size_t index = first_job(request, passes); index < passes.size(); ++index) {
     const auto print = stage == "source" ? &Backend::source : &Backend::assembly;

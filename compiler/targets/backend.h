@@ -53,6 +53,8 @@ class Backend {
   // Needs no toolchain.
   virtual std::string source(const Job& job) const = 0;
   virtual std::string assembly(const Job& job) const = 0;
+  // A forward program as one device function, for kernels that users write.
+  virtual std::string header(const Job& job) const;
   virtual Compiled compile(const Job& job) const = 0;
 
   // The version of one of toolchains_of(family), and where it was found if that can vary.

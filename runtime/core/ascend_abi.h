@@ -33,6 +33,31 @@ constexpr size_t launch_parameter_bytes(size_t eps_count) {
   return offsetof(LaunchParameters, eps) + (eps_count > 2 ? 16 : 8);
 }
 
+// After those come these, for each operand that has an extent, in order.
+struct ExtentParameters {
+  int64_t count;
+  int64_t stride;
+  int64_t page_size;
+  int64_t page_stride;
+};
+
+// A kernel with column sums ends with these. Its rows are `groups` equal ranges, each with a row of
+// every sum, and each cut in `splits` slices. The workspace has a row of floats for each slice and
+// sum; with one slice a group, it has them for each core instead.
+struct SumParameters {
+  void* workspace;
+  int64_t groups;
+  int64_t splits;
+};
+
+// Takes the same parameters, and adds up the slices of each group. It is not needed for one slice.
+inline constexpr const char* kFinishName = "normjit_finish";
+
+// The launch rule of a 310P kernel whose cores may share the data blocks of an output. When each
+// has less than a data block of it, they add their values to it, so it must be cleared first.
+// Without the rule, each core needs a data block's worth of neighbouring rows.
+inline constexpr std::string_view kSharesDataBlocks = "shares_data_blocks";
+
 static_assert(offsetof(OperandParameters, data) == 0);
 static_assert(offsetof(OperandParameters, outer_stride) == 8);
 static_assert(offsetof(OperandParameters, inner_stride) == 16);
@@ -41,5 +66,12 @@ static_assert(offsetof(LaunchParameters, outer) == 0);
 static_assert(offsetof(LaunchParameters, inner) == 8);
 static_assert(offsetof(LaunchParameters, eps) == 16);
 static_assert(launch_parameter_bytes(1) == 24);
+static_assert(offsetof(ExtentParameters, count) == 0);
+static_assert(offsetof(ExtentParameters, stride) == 8);
+static_assert(offsetof(ExtentParameters, page_size) == 16);
+static_assert(offsetof(ExtentParameters, page_stride) == 24);
+static_assert(offsetof(SumParameters, workspace) == 0);
+static_assert(offsetof(SumParameters, groups) == 8);
+static_assert(offsetof(SumParameters, splits) == 16);
 
 }  // namespace nj::ascend

@@ -37,9 +37,9 @@ const FamilyTraits& traits_of(Family family) {
                    .architectures = {"310p", "910b"},
                    .toolchains = {"cann"},
                    .uses_host_memory = false,
-                   .has_backward = false,
+                   .has_backward = true,
                    .has_block_formats = false,
-                   .has_indices = false,
+                   .has_indices = true,
                    .parts = PartsRun::in_turn,
                    .can_be_tuned = false}};
   return entry_for(family, *kTraits);

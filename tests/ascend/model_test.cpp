@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <array>
+#include <cfloat>
 #include <cmath>
 #include <cstring>
 #include <functional>
@@ -206,6 +207,13 @@ TEST_CASE("the model keeps cores and operands apart") {
   });
   refuses("an earlier repeat",
           [](Kernel& k) { Add(k.ones[64], k.ones, k.ones, 64, 2, {1, 1, 1, 8, 8, 8}); });
+  // Only the second operand may accumulate.
+  refuses("an earlier repeat",
+          [](Kernel& k) { Add(k.ones, k.ones, k.ones[64], 64, 3, {1, 1, 1, 0, 0, 8}); });
+  accepts([](Kernel& k) {
+    Add(k.ones, k.ones[64], k.ones, 64, 3, {1, 1, 1, 0, 8, 0});
+    CHECK(Kernel::read(k.ones, 63) == 4);
+  });
 }
 
 TEST_CASE("the model has only what the chip has") {
@@ -228,11 +236,20 @@ TEST_CASE("the model has only what the chip has") {
   refuses("repeat 256", [](Kernel& k) { WholeReduceSum(k.unwritten, k.ones, 8, 256, 1, 1, 0); });
   refuses("mask 65",
           [](Kernel& k) { Add(k.unwritten, k.ones, k.ones, 65, 1, {1, 1, 1, 8, 8, 8}); });
-  refuses("unspecified", [](Kernel& k) {
-    Duplicate(k.unwritten, 0.0F, 8);
-    PipeBarrier<PIPE_V>();
-    Sqrt(k.ones, k.unwritten, 8);
+  refuses(
+      "unspecified",
+      [](Kernel& k) {
+        Duplicate(k.unwritten, 0.0F, 8);
+        PipeBarrier<PIPE_V>();
+        Sqrt(k.ones, k.unwritten, 8);
+      },
+      Chip::ascend310p);
+  refuses("whole repeats", [](Kernel& k) {
+    CompareScalar(k.unwritten.ReinterpretCast<uint8_t>(), k.ones.ReinterpretCast<int32_t>(), 0,
+                  CMPMODE::EQ, 32);
   });
+  refuses("misaligned", [](Kernel& k) { BlockReduceSum(k.unwritten[1], k.ones, 1, 64, 1, 1, 8); });
+  refuses("atomic addition on", [](Kernel&) { SetAtomicAdd<int16_t>(); });
 }
 
 TEST_CASE("DataCopy drops a partial block, and DataCopyPad fills one with the first element") {
@@ -263,6 +280,41 @@ TEST_CASE("a repeat is summed as a tree, and Rsqrt is coarse") {
     CHECK(error < 1e-2);
     k.in.FreeTensor(tensor);
   });
+}
+
+TEST_CASE("310P saturates where 910B gives infinity and NaN") {
+  for (const Chip chip : {Chip::ascend910b, Chip::ascend310p}) {
+    const auto body = [&](Kernel& k) {
+      Muls(k.unwritten, k.ones, -INFINITY, 8);
+      Muls(k.unwritten[8], k.ones, NAN, 8);
+      const bool saturates = chip == Chip::ascend310p;
+      CHECK(Kernel::read(k.unwritten, 0) == (saturates ? -FLT_MAX : -INFINITY));
+      const float product = Kernel::read(k.unwritten, 8);
+      CHECK((saturates ? product == 0 : std::isnan(product)));
+    };
+    CHECK(complaint(body, chip) == "");
+  }
+}
+
+TEST_CASE("the model counts cycles by Huawei's table") {
+  const auto cycles = [](const Body& body) {
+    npu::Int counted = 0;
+    accepts([&](Kernel& k) {
+      const npu::Work& work = dynamic_cast<npu::Core&>(*npu::machine).work();
+      counted = -work.vector_cycles;
+      body(k);
+      counted += work.vector_cycles;
+      CHECK(work.barriers == 1);
+    });
+    return counted;
+  };
+  CHECK(cycles([](Kernel& k) { Add(k.unwritten, k.ones, k.ones, 129); }) == 3);
+  CHECK(cycles([](Kernel& k) { Div(k.unwritten, k.ones, k.ones, 128); }) == 4);
+  CHECK(cycles([](Kernel& k) {
+          Cast(k.unwritten.ReinterpretCast<half>(), k.ones, RoundMode::CAST_NONE, 256);
+        }) == 4);
+  CHECK(cycles([](Kernel& k) { BlockReduceSum(k.unwritten, k.ones, 4, 64, 1, 1, 8); }) == 4);
+  CHECK(cycles([](Kernel& k) { WholeReduceSum(k.unwritten, k.ones, 8, 4, 1, 1, 8); }) == 28);
 }
 
 }  // namespace

@@ -6,33 +6,63 @@
 #include <algorithm>
 
 #include "tests/ascend/rig.h"
+#include "tests/support/random_chain.h"
 #include "tests/support/target.h"
 
 namespace nj::testing {
 namespace {
 
+Op forward_op(std::mt19937_64& engine) {
+  Op op = random_op(engine);
+  while (op.backward.any()) {
+    op = random_op(engine);
+  }
+  return op;
+}
+
+Op backward_op(std::mt19937_64& engine) {
+  Op op = random_op(engine);
+  while (!op.backward.any()) {
+    op = random_op(engine);
+  }
+  return op;
+}
+
+void check_any_setups(const std::string& chip, std::mt19937_64& engine, uint64_t count,
+                      Op (*draw)(std::mt19937_64&)) {
+  const auto below = [&](int64_t limit) { return static_cast<int64_t>(engine() % limit); };
+  for (uint64_t seed = 0; seed < count; ++seed) {
+    const Op op = random_op_for({.family = Family::ascend, .arch = chip}, engine, draw);
+    Setup setup{.chip = chip, .op = to_json(op).dump(), .data = {.seed = seed}};
+    setup.placement.inner = 1 + below(6);
+    setup.rows = setup.placement.inner * (1 + below(std::min<int64_t>(100'000 / op.hidden, 300)));
+    setup.placement.row_gap = below(3) == 0 ? 1 + below(40) : 0;
+    setup.placement.outer_gap = below(3) == 0 ? 1 + below(40) : 0;
+    if (!op.steps.empty()) {
+      setup.data.inner = setup.placement.inner;
+    } else if (!op.backward.any() && below(3) == 0) {
+      setup.data.parameter_rows = setup.placement.inner;
+    }
+    const std::vector<OperandSpec> operands = operands_of(op);
+    for (const OperandSpec& spec : operands) {
+      setup.placement.offsets[spec.slot] = below(9);
+    }
+    // A rotation needs its whole row.
+    if (below(2) == 0 && std::ranges::count(operands, Role::table, &OperandSpec::role) == 0) {
+      setup.schedule["buffer_bytes"] = 8000 + below(60000);
+    }
+    INFO(chip, " ", seed, " ", setup.op);
+    Rig(setup).run();
+  }
+}
+
 TEST_CASE("any op meets the contract under any budget, row count and layout") {
   std::mt19937_64 engine(910);
-  const auto below = [&](int64_t limit) { return static_cast<int64_t>(engine() % limit); };
   for (const std::string& chip : kChips) {
-    for (uint64_t seed = 0; seed < 20; ++seed) {
-      const Op op = random_op_for({.family = Family::ascend, .arch = chip}, engine);
-      Setup setup{.chip = chip, .op = to_json(op).dump(), .data = {.seed = seed}};
-      setup.placement.inner = 1 + below(6);
-      setup.rows = setup.placement.inner * (1 + below(std::min<int64_t>(100'000 / op.hidden, 300)));
-      setup.placement.row_gap = below(3) == 0 ? 1 + below(40) : 0;
-      setup.placement.outer_gap = below(3) == 0 ? 1 + below(40) : 0;
-      setup.data.parameter_rows = below(3) == 0 ? setup.placement.inner : 1;
-      for (const OperandSpec& spec : operands_of(op)) {
-        setup.placement.offsets[spec.slot] = below(9);
-      }
-      if (below(2) == 0) {
-        setup.schedule["buffer_bytes"] = 8000 + below(60000);
-      }
-      INFO(chip, " ", seed, " ", setup.op);
-      Rig(setup).run();
-    }
+    check_any_setups(chip, engine, 20, forward_op);
   }
+  check_any_setups("910b", engine, 8, backward_op);
+  check_any_setups("910b", engine, 12, random_chain);
 }
 
 TEST_CASE("each width works with fewer rows than cores, and with more") {

@@ -4,8 +4,10 @@
 
 #include <cstdlib>
 
+#include "compiler/toolchains/cann/toolchain.h"
 #include "runtime/cache/compiler_client.h"
 #include "runtime/devices/ascend/acl.h"
+#include "runtime/devices/device.h"
 #include "tests/support/ascend/doubles/controls.h"
 #include "tools/harness/contract.h"
 
@@ -31,7 +33,8 @@ std::string source_of(const std::string& op, const std::string& chip, Settings s
 }
 
 Rig::Rig(const Setup& setup)
-    : op(parse_op_text(setup.op)),
+    : chip(setup.chip),
+      op(parse_op_text(setup.op)),
       rows(setup.rows),
       inputs(random_inputs(op, rows, setup.data)),
       session(open_chip(setup.chip)),
@@ -46,11 +49,40 @@ Data Rig::run() {
   return outputs;
 }
 
+Data Rig::run_source(const std::string& source) {
+  Artifact artifact;
+  artifact.request.target = {.family = Family::ascend, .arch = chip};
+  artifact.operands = operands_of(op);
+  artifact.sections["binary"] =
+      chip == "910b" ? cann::compile_for_910b(source) : cann::compile_for_310p(source);
+  const auto executable = device_for(Family::ascend).load(artifact);
+  executable->prepare();
+  executable->launch(launch.args(), {.eps = {op.eps}});
+  return launch.read_outputs();
+}
+
+void Rig::allow_cores(uint32_t cores) const {
+  const ascend::AclCall<void*, int, uint32_t> set_limit(ascend::acl().library,
+                                                        "aclrtSetStreamResLimit");
+  set_limit(session->stream(), chip == "910b" ? 1 : 0, cores);
+}
+
 Traffic Rig::traffic(Operand operand) {
   Traffic counted;
   ascend::acl().library.function<decltype(npu_model_traffic)>("npu_model_traffic")(
       launch.args().operands[index_of(operand)].data, &counted.read, &counted.written);
   return counted;
+}
+
+int64_t cores_used() {
+  return ascend::acl().library.function<decltype(npu_model_last_launch_cores)>(
+      "npu_model_last_launch_cores")();
+}
+
+npu::Work take_work() {
+  npu::Work work;
+  ascend::acl().library.function<decltype(npu_model_take_work)>("npu_model_take_work")(&work);
+  return work;
 }
 
 std::string failure_of(const std::function<void()>& action) {

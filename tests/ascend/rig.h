@@ -6,6 +6,7 @@
 #include <string>
 
 #include "runtime/core/settings.h"
+#include "tests/support/ascend/model/work.h"
 #include "tools/harness/placed_launch.h"
 
 namespace nj::testing {
@@ -39,8 +40,15 @@ struct Rig {
   // Launches, and requires the outputs to keep the numerical contract.
   Data run();
 
+  // Launches this source in place of the kernel's own, and waits for it.
+  Data run_source(const std::string& source);
+
   Traffic traffic(Operand operand);
 
+  // Limits the cores of the rig's stream.
+  void allow_cores(uint32_t cores) const;
+
+  std::string chip;
   Op op;
   int64_t rows;
   Data inputs;
@@ -48,6 +56,12 @@ struct Rig {
   normjit::Kernel kernel;
   PlacedLaunch launch;
 };
+
+// The cores of the latest launch.
+int64_t cores_used();
+
+// What the model has counted since the last call.
+npu::Work take_work();
 
 // The message of what `action` throws, or nothing.
 std::string failure_of(const std::function<void()>& action);

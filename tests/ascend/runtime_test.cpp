@@ -26,7 +26,6 @@ std::string refusal(const std::string& keys, const std::string& chip,
 
 TEST_CASE("what a chip cannot compute is refused by name") {
   for (const std::string& chip : kChips) {
-    check_mentions(refusal(R"("hidden": 64, "dtype": "f32", "backward": ["x"])", chip), "backward");
     check_mentions(refusal(R"("hidden": 64, "dtype": "f64")", chip), "no f64");
     check_mentions(refusal(R"("hidden": 64, "dtype": "c64")", chip), "no complex c64");
     check_mentions(
@@ -34,6 +33,12 @@ TEST_CASE("what a chip cannot compute is refused by name") {
                 chip),
         "no fp8 f8e4m3");
   }
+  check_mentions(refusal(R"("hidden": 64, "dtype": "f32", "backward": ["weight"])", "310p"),
+                 "only 910B has sums over rows, such as dweight");
+  const std::string rope =
+      R"({"hidden": 64, "dtype": "f32", "steps": [{"rope": "neox"}, {"store": "y"}]})";
+  check_mentions(failure_of([&] { source_of(rope, "310p"); }),
+                 "tables and caches, such as cos_sin");
   check_mentions(refusal(R"("hidden": 64, "dtype": "bf16")", "310p"), "310P has no bf16");
   check_mentions(refusal(R"("hidden": 111, "dtype": "f16")", "310p"), "a row of x has 222");
   check_mentions(refusal(R"("hidden": 8, "dtype": "f32", "dtypes": {"weight": "f16"})", "310p"),
@@ -111,6 +116,25 @@ TEST_CASE("a launch goes on the caller's stream, and does not wait for it") {
   CHECK(rig.traffic(Operand::y).written == 256);
 }
 
+TEST_CASE("a launch keeps to the core limits of its stream and of its thread") {
+  for (const std::string& chip : kChips) {
+    Rig rig({.chip = chip, .op = kOp, .rows = 60});
+    rig.allow_cores(5);
+    rig.run();
+    CHECK(cores_used() == 5);
+
+    const Rig other({.chip = chip, .op = kOp});
+    other.allow_cores(3);
+    const auto on_other = [&](const char* function) {
+      ascend::AclCall<void*>(ascend::acl().library, function)(other.session->stream());
+    };
+    on_other("aclrtUseStreamResInCurrentThread");
+    rig.run();
+    on_other("aclrtUnuseStreamResInCurrentThread");
+    CHECK(cores_used() == 3);
+  }
+}
+
 TEST_CASE("a kernel runs on each device that it was created on") {
   const std::string op = R"({"norm": "l2", "hidden": 64, "dtype": "f32"})";
   Rig first({.op = op});
@@ -154,7 +178,7 @@ TEST_CASE("without CANN, source is emitted and the rest says what is missing" *
   const auto compile_for = [](const char* target) {
     return [target] { compile({.op = parse_op_text(kOp), .target = parse_target(target)}); };
   };
-  check_mentions(source_of(kOp, "910b"), "KERNEL_TYPE_AIV_ONLY");
+  check_mentions(source_of(kOp, "910b"), "__global__ __vector__ void");
   check_mentions(missing(compile_for("ascend:910b")), "needs libacl_rtc.so");
   check_mentions(missing(compile_for("ascend:310p")), "needs bisheng");
   check_mentions(missing([] { device_for(Family::ascend).describe(); }), "needs libascendcl.so");

@@ -2,11 +2,11 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cfloat>
 #include <cmath>
 
-#include "runtime/devices/ascend/acl.h"
 #include "tests/ascend/rig.h"
-#include "tests/support/ascend/doubles/controls.h"
 
 namespace nj::testing {
 namespace {
@@ -15,11 +15,6 @@ std::string add_rms_norm(int64_t hidden) {
   return fmt::format(R"({{"norm": "rms", "hidden": {}, "dtype": "f16", "residual": true,
                          "rounding": "before_weight", "stats": "output"}})",
                      hidden);
-}
-
-int64_t cores_used() {
-  return ascend::acl().library.function<decltype(npu_model_last_launch_cores)>(
-      "npu_model_last_launch_cores")();
 }
 
 void check_same_bits(const Data& a, const Data& b) {
@@ -33,7 +28,8 @@ TEST_CASE("the source shows its tiling, which follows the width") {
   check_mentions(source_of(add_rms_norm(128), "910b"), "blocks:  aligned");
   check_mentions(source_of(add_rms_norm(111), "910b"), "blocks:  ragged");
   check_mentions(source_of(add_rms_norm(4096), "910b"), "batch:   one row\n");
-  check_mentions(source_of(add_rms_norm(12288), "910b"), "one row in 6 chunks of 2048 columns");
+  check_mentions(source_of(add_rms_norm(8192), "910b"), "batch:   one row\n");
+  check_mentions(source_of(add_rms_norm(12288), "910b"), "one row in 3 chunks of 4096 columns");
   check_mentions(source_of(add_rms_norm(12288), "910b"), "read once");
   check_mentions(source_of(add_rms_norm(100000), "910b"), "read in each sweep");
 }
@@ -78,11 +74,24 @@ TEST_CASE("a launch uses every core that it has rows for") {
   };
   CHECK(cores_for("910b", 5) == 5);
   CHECK(cores_for("910b", 49) == 48);
-  // On 310P each core must own a whole block of rstd.
-  CHECK(cores_for("310p", 5) == 1);
-  CHECK(cores_for("310p", 23, {.offsets = {{Operand::rstd, 3}}}) == 2);
+  // On 310P, cores with less than a data block of rstd share one. Its gaps are no one's to share.
+  CHECK(cores_for("310p", 5) == 5);
+  CHECK(cores_for("310p", 8) == 8);
+  CHECK(cores_for("310p", 63, {.offsets = {{Operand::rstd, 3}}}) == 8);
   CHECK(cores_for("310p", 99) == 8);
   CHECK(cores_for("310p", 99, {.row_gap = 1}) == 1);
+}
+
+TEST_CASE("on 310P, cores that share a data block give each value its exact bits") {
+  const std::string op = R"({"norm": "layer", "hidden": 192, "dtype": "f16", "stats": "output",
+      "dtypes": {"mean": "f16"}, "quant": {"dtype": "i8", "scale": "group", "group": 64}})";
+  for (const int64_t rows : {2, 20, 70}) {
+    Rig alone({.chip = "310p", .op = op, .rows = rows});
+    alone.allow_cores(1);
+    Rig shared({.chip = "310p", .op = op, .rows = rows});
+    shared.run();  // The second launch finds the values of the first.
+    check_same_bits(alone.run(), shared.run());
+  }
 }
 
 TEST_CASE("a budget changes the tiling and no bit of the result") {
@@ -141,13 +150,27 @@ TEST_CASE("the widest row streams through the buffer") {
   Rig({.op = R"({"norm": "rms", "hidden": 1048583, "dtype": "f32", "weight": false})"}).run();
 }
 
-TEST_CASE("a row of zeros with no eps never asks for the root of zero") {
+TEST_CASE("a row of zeros with no eps has an infinite rstd, or on 310P the largest") {
   const std::string op = R"({"norm": "rms", "hidden": 8, "dtype": "f32", "eps": 0,
                              "weight": false, "stats": "output"})";
-  Rig rig({.op = op});
-  PlacedLaunch zeros(*rig.session, rig.kernel, 1, {{Operand::x, Matrix(1, 8)}});
-  rig.kernel.launch(zeros.args());
-  CHECK(std::isinf(zeros.read_outputs().at(Operand::rstd).row(0)[0]));
+  for (const std::string& chip : kChips) {
+    const Rig rig({.chip = chip, .op = op});
+    PlacedLaunch zeros(*rig.session, rig.kernel, 1, {{Operand::x, Matrix(1, 8)}});
+    rig.kernel.launch(zeros.args());
+    CHECK(zeros.read_outputs().at(Operand::rstd).row(0)[0] ==
+          (chip == "310p" ? FLT_MAX : HUGE_VAL));
+  }
+}
+
+TEST_CASE("310P saturates a sum that overflows, and takes a NaN for zero") {
+  const Rig rig({.chip = "310p", .op = add_rms_norm(128)});
+  Data inputs = rig.inputs;
+  std::ranges::copy(std::array{6e4, -HUGE_VAL, std::nan("")}, inputs[Operand::x].row(0).begin());
+  std::ranges::copy(std::array{6e4, 1.0, 2.0}, inputs[Operand::residual].row(0).begin());
+  PlacedLaunch placed(*rig.session, rig.kernel, 1, inputs);
+  rig.kernel.launch(placed.args());
+  const std::vector<double> sum = placed.read_outputs().at(Operand::sum).values();
+  CHECK(std::vector(sum.begin(), sum.begin() + 3) == std::vector<double>{65504, -65504, 2});
 }
 
 TEST_CASE("rows may run backwards, and an input may be one row for all") {

@@ -1,6 +1,7 @@
 // Where the data lies, and what lies beside it, changes no bit of a row.
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -119,8 +120,13 @@ TEST_CASE("a NaN or an infinity stays in its own row") {
     for (int64_t row = 0; row < kRows; ++row) {
       CHECK(same_bits(take_row(poisoned, row), take_row(clean, row)) == (row != 3 && row != 6));
     }
-    CHECK(std::isnan(poisoned.at(Operand::y).row(3).front()));
-    CHECK(std::isnan(poisoned.at(Operand::y).row(6).front()));
+    const Matrix& y = poisoned.at(Operand::y);
+    if (saturates()) {
+      CHECK(std::ranges::all_of(y.values(), [](double value) { return std::isfinite(value); }));
+    } else {
+      CHECK(std::isnan(y.row(3).front()));
+      CHECK(std::isnan(y.row(6).front()));
+    }
   }
 }
 

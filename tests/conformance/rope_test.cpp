@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 #include "runtime/core/numeric.h"
+#include "tests/support/ascend/doubles/controls.h"
 #include "tests/support/recipes.h"
 #include "tests/support/target.h"
 
@@ -207,8 +209,10 @@ TEST_CASE("two tokens with one slot corrupt no other") {
   Data inputs = random_inputs(op, 6);
   const std::span<double> slots = inputs[slot_of(op, "slots")].elements();
   std::ranges::copy(std::array{5, 5, 4, 6, 0, 15}, slots.begin());
-  // This fails on any write outside the slots.
+  // This fails on any write outside the slots. Ascend's model would refuse the race itself.
+  setenv(kModelRacesVariable, "1", 1);
   const Matrix cache = launch(op, 6, inputs).at(slot_of(op, "v_cache"));
+  unsetenv(kModelRacesVariable);
   for (int64_t row = 4; row < cache.rows(); ++row) {
     CHECK(same_bits(cache.row(row), inputs[slot_of(op, "v_in")].row(row)));
   }

@@ -39,18 +39,23 @@ bool is_within_limits(const Op& op, const Target& limited) {
   }
   const bool is_310p = limited.arch == "310p";
   const auto has_type = [&](DType dtype) {
-    return dtype == DType::f16 || dtype == DType::f32 || dtype == DType::i8 ||
+    return dtype == DType::f16 || dtype == DType::f32 || dtype == DType::i8 || is_index(dtype) ||
            (!is_310p && dtype == DType::bf16);
   };
   const auto fits = [&](const OperandSpec& spec) {
     const bool is_ragged = spec.is_wide() && spec.row_bytes() % 32 != 0;
-    return has_type(spec.dtype) && !spec.has_extent() && !(is_310p && is_ragged);
+    const bool needs_910b = is_ragged || spec.has_extent() || spec.is_column_sum();
+    return has_type(spec.dtype) && !spec.is_arranged() && spec.block.columns == 0 &&
+           !(is_310p && needs_910b);
   };
   const auto rounds_as_it_can = [&](const Step& step) {
+    if (const auto* rope = std::get_if<step::Rope>(&step)) {
+      return !rope->round_products || has_type(*rope->round_products);
+    }
     const auto* round = std::get_if<step::Round>(&step);
     return round == nullptr || has_type(round->dtype);
   };
-  return !op.backward.any() && std::ranges::all_of(operands_of(op), fits) &&
+  return std::ranges::all_of(operands_of(op), fits) &&
          std::ranges::all_of(steps_of(op), rounds_as_it_can);
 }
 
@@ -65,6 +70,10 @@ const Target& target() {
   session();  // It makes the device current.
   static const Target kTarget = resolve(named_target());
   return kTarget;
+}
+
+bool saturates() {
+  return target().family == Family::ascend && target().arch == "310p";
 }
 
 Op make_op(int64_t hidden, std::string_view members) {

@@ -21,6 +21,9 @@ inline constexpr int64_t kSampleSize = 10'000;
 const Target& target();
 Session& session();
 
+// Whether its arithmetic gives the largest number for an infinity, and zero for a NaN.
+bool saturates();
+
 // A description, given as the members of its JSON object: R"("norm": "rms", "dtype": "f32")".
 Op make_op(int64_t hidden, std::string_view members);
 

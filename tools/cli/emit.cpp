@@ -12,7 +12,8 @@
 namespace nj::cli {
 namespace {
 
-constexpr auto kStages = std::to_array<std::string_view>({"steps", "ir", "source", "asm"});
+constexpr auto kStages =
+    std::to_array<std::string_view>({"steps", "ir", "source", "asm", "header"});
 
 // The op as a description with steps, one to a line.
 std::string print_steps(const Op& op) {
@@ -35,7 +36,8 @@ class EmitCommand final : public Command {
   void declare(Arguments& arguments) override {
     op_.declare(arguments);
     target_.declare(arguments);
-    arguments.text("--stage", stage_, Arguments::Need::optional, "steps, ir, source or asm");
+    arguments.text("--stage", stage_, Arguments::Need::optional,
+                   "steps, ir, source, asm or header");
   }
 
   int run() override {

@@ -1,5 +1,6 @@
 #include "compiler/targets/ascend/backend.h"
 
+#include <algorithm>
 #include <array>
 
 #include "compiler/ir/moments.h"
@@ -13,6 +14,22 @@ namespace {
 
 constexpr std::string_view kBudgetKey = "buffer_bytes";
 
+// A device function leaves most of the Unified Buffer to its caller.
+constexpr int64_t kUsualTemporaryBytes = 65536;
+
+ir::Program program_for(const Job& job, const Chip& chip) {
+  check_supported(job.program, chip);
+  return ir::expand_moments(job.program, ir::WhichMoments::all);
+}
+
+int64_t budget_of(const Job& job, const Chip& chip, int64_t usual) {
+  const int64_t budget = setting_or(job.schedule, kBudgetKey, usual);
+  if (budget > chip.buffer_bytes) {
+    reject("buffer_bytes is {}, but Ascend {} has {}", budget, chip.name, chip.buffer_bytes);
+  }
+  return budget;
+}
+
 class AscendBackend final : public Backend {
  public:
   std::span<const std::string_view> schedule_keys() const override {
@@ -22,18 +39,24 @@ class AscendBackend final : public Backend {
 
   std::string source(const Job& job) const override {
     const Chip& chip = chip_for(job.arch);
-    check_supported(job.program, chip);
-    const int64_t budget = setting_or(job.schedule, kBudgetKey, chip.buffer_bytes);
-    if (budget > chip.buffer_bytes) {
-      reject("buffer_bytes is {}, but Ascend {} has {}", budget, chip.name, chip.buffer_bytes);
+    const ir::Program program = program_for(job, chip);
+    const int64_t budget = budget_of(job, chip, chip.buffer_bytes);
+    return emit_kernel(program, chip, choose_tiling(program, chip, Memory::global, budget));
+  }
+
+  std::string header(const Job& job) const override {
+    const Chip& chip = chip_for(job.arch);
+    const ir::Program program = program_for(job, chip);
+    if (std::ranges::any_of(program.operands, &OperandType::has_extent)) {
+      fail(NORMJIT_UNSUPPORTED, "a header has no rope and no at: tables and caches are not local");
     }
-    const ir::Program program = ir::expand_moments(job.program, ir::WhichMoments::all);
-    return emit_source(program, chip, choose_tiling(program, chip, budget));
+    const int64_t budget = budget_of(job, chip, kUsualTemporaryBytes);
+    return emit_header(program, chip, choose_tiling(program, chip, Memory::local, budget));
   }
 
   std::string assembly(const Job& /*job*/) const override {
     fail(NORMJIT_UNSUPPORTED,
-         "CANN gives no assembly text; the stages for Ascend are ir and source");
+         "CANN gives no assembly text; the stages for Ascend are ir, source and header");
   }
 
   Compiled compile(const Job& job) const override {
@@ -43,6 +66,9 @@ class AscendBackend final : public Backend {
     Settings rules;
     if (const int count = job.program.eps_count(); count > 1) {
       rules.emplace(kEpsCount, count);
+    }
+    if (!chip_for(job.arch).has_padded_copy) {
+      rules.emplace(kSharesDataBlocks, 1);
     }
     return {.sections = {{"source", text}, {"binary", binary}},
             .launch_rules = rules,

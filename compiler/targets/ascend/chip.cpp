@@ -9,18 +9,22 @@ namespace {
 
 // 8 KiB of each Unified Buffer belong to the vector library, and 256 bytes more on 910B.
 constexpr Chip k910b{.name = "910B",
-                     .task_type = "KERNEL_TYPE_AIV_ONLY",
                      .buffer_bytes = 188160,
+                     .has_vector_cores = true,
                      .has_bf16 = true,
-                     .has_padded_copy = true};
+                     .has_padded_copy = true,
+                     .has_root_of_zero = true,
+                     .saturates = false};
 constexpr Chip k310p{.name = "310P",
-                     .task_type = "KERNEL_TYPE_AICORE",
                      .buffer_bytes = 253952,
+                     .has_vector_cores = false,
                      .has_bf16 = false,
-                     .has_padded_copy = false};
+                     .has_padded_copy = false,
+                     .has_root_of_zero = false,
+                     .saturates = true};
 
 void check_type(DType dtype, std::string_view owner, const Chip& chip) {
-  if (dtype == DType::f16 || dtype == DType::f32 || dtype == DType::i8 ||
+  if (dtype == DType::f16 || dtype == DType::f32 || dtype == DType::i8 || is_index(dtype) ||
       (dtype == DType::bf16 && chip.has_bf16)) {
     return;
   }
@@ -52,6 +56,14 @@ void check_supported(const ir::Program& program, const Chip& chip) {
   }
   for (size_t operand = 0; operand < program.operands.size(); ++operand) {
     const OperandType& spec = program.operands[operand];
+    if (spec.is_arranged() || spec.block.columns > 0) {
+      fail(NORMJIT_UNSUPPORTED, "normjit cannot lay out {} on Ascend", operand_in_message(operand));
+    }
+    if (!chip.has_padded_copy && (spec.is_column_sum() || spec.has_extent())) {
+      fail(NORMJIT_UNSUPPORTED, "on Ascend, only 910B has {}, such as {}",
+           spec.is_column_sum() ? "sums over rows" : "tables and caches",
+           operand_in_message(operand));
+    }
     if (!chip.has_padded_copy && spec.is_wide() && spec.row_bytes() % cann::kDataBlockBytes != 0) {
       fail(NORMJIT_UNSUPPORTED,
            "Ascend {} needs rows that are a multiple of 32 bytes, but a row of {} has {}: {} of {}",

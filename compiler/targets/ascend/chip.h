@@ -13,10 +13,12 @@ inline constexpr int64_t kRepeatFloats = 64;
 
 struct Chip {
   std::string_view name;
-  std::string_view task_type;
-  int64_t buffer_bytes;  // The part of the Unified Buffer that a kernel may use.
+  int64_t buffer_bytes;   // The part of the Unified Buffer that a kernel may use.
+  bool has_vector_cores;  // Otherwise vector kernels run on the AI cores.
   bool has_bf16;
   bool has_padded_copy;  // Without DataCopyPad, copies move whole data blocks only.
+  bool has_root_of_zero;
+  bool saturates;  // It gives the largest number for an infinity, and zero for a NaN.
 };
 
 const Chip& chip_for(std::string_view arch);

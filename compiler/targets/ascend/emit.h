@@ -1,3 +1,4 @@
+// Ascend C source. Each text opens with a comment on its tiling.
 #pragma once
 
 #include <string>
@@ -6,7 +7,10 @@
 
 namespace nj::ascend {
 
-// Ascend C source that opens with a comment on its tiling.
-std::string emit_source(const ir::Program& program, const Chip& chip, const Tiling& tiling);
+// A kernel with the parameters of runtime/core/ascend_abi.h.
+std::string emit_kernel(const ir::Program& program, const Chip& chip, const Tiling& tiling);
+
+// A header with one device function over local tensors.
+std::string emit_header(const ir::Program& program, const Chip& chip, const Tiling& tiling);
 
 }  // namespace nj::ascend

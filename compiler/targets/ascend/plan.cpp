@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
+#include <set>
 #include <utility>
 
-#include "compiler/ir/sweeps.h"
+#include "compiler/targets/ascend/resident_sweeps.h"
 #include "runtime/core/error.h"
 
 namespace nj::ascend {
@@ -57,38 +59,86 @@ std::string_view functor_of(Kind kind) {
   return kFunctors.at(kind);
 }
 
+std::string pairing_of(const Node& node) {
+  return fmt::format("{{{}, {}}}", node.pairing.width, node.pairing.distance);
+}
+
+// Whether a pair's two columns lie alike in their data blocks.
+bool has_aligned_halves(const Node& node) {
+  return node.pairing.distance % kDataBlockFloats == 0;
+}
+
+// The first sections of every plan.
+constexpr size_t kSetup = 0;
+constexpr size_t kClear = 1;
+constexpr size_t kWeights = 2;
+
 class Planner {
  public:
-  Planner(const ir::Program& program, const Chip& chip, Residence residence)
-      : program_(program), chip_(chip), residence_(residence), held_(program.size()) {
-    if (residence != Residence::streamed) {
-      kept_ = ir::crossing_values(program);
-    }
-  }
+  Planner(const ir::Program& program, const Chip& chip, Memory memory, Residence residence)
+      : program_(program),
+        chip_(chip),
+        memory_(memory),
+        residence_(residence),
+        held_(program.size()) {}
 
   Plan plan() && {
-    if (residence_ != Residence::streamed) {
-      plan_weights();
+    plan_.sections = {{Section::Kind::setup}, {Section::Kind::clear}, {Section::Kind::weights}};
+    if (keeps_rows(residence_)) {
+      plan_columns();
     }
-    for (const ir::Sweep& sweep : ir::plan_sweeps(program_, kept_)) {
+    for (const ir::Sweep& sweep :
+         keeps_rows(residence_) ? resident_sweeps(program_) : ir::plan_sweeps(program_, {})) {
       plan_sweep(sweep);
     }
+    plan_.sections.push_back(std::move(save_));
     std::erase_if(plan_.sections, [](const Section& section) { return section.calls.empty(); });
     return std::move(plan_);
   }
 
  private:
-  void plan_weights() {
-    plan_.sections.push_back({Section::Kind::weights});
+  // A column's value is computed once a core, or whenever the weights that it is made of change.
+  void plan_columns() {
+    std::vector<size_t> sections(program_.size(), kSetup);
     for (Value value = 0; value < program_.size(); ++value) {
-      if (program_[value].shape == Shape::column) {
+      const Node& node = program_[value];
+      sections[value] = node.kind == Kind::load ? kWeights : kSetup;
+      for (const Value arg : node.args) {
+        sections[value] = std::max(sections[value], sections[arg]);
+      }
+      for (const Value arg : node.args) {
+        if (program_[arg].shape == Shape::column &&
+            (node.shape != Shape::column || sections[arg] != sections[value])) {
+          lines_.insert(arg);
+        }
+      }
+    }
+    for (Value value = 0; value < program_.size(); ++value) {
+      if (program_[value].shape == Shape::column && !ir::is_effect(program_[value])) {
+        section_ = sections[value];
         evaluate(value);
+        mark_if_condition(value);
       }
     }
   }
 
+  void mark_if_condition(Value value) {
+    if (std::ranges::any_of(program_.all(Kind::if_negative),
+                            [&](Value user) { return program_[user].args[0] == value; })) {
+      marks_[value] = emit(Storage::line, {.callee = "mark_positive",
+                                           .inputs = {held_[value]},
+                                           .work = temporary(Storage::line),
+                                           .rest = "part"});
+    }
+  }
+
+  void open_section(Section::Kind kind) {
+    section_ = plan_.sections.size();
+    plan_.sections.push_back({kind});
+  }
+
   void plan_sweep(const ir::Sweep& sweep) {
-    plan_.sections.push_back({Section::Kind::values});
+    open_section(Section::Kind::values);
     for (const auto& [value, pending] : std::exchange(unfinished_, {})) {
       held_[value] =
           emit(Storage::values, {.callee = generic("finish_chunks", program_[value].kind),
@@ -99,16 +149,20 @@ class Planner {
       evaluate(value);
     }
 
-    plan_.sections.push_back({Section::Kind::sweep});
+    open_section(Section::Kind::sweep);
+    if (residence_ == Residence::staged) {
+      lines_.insert(sweep.saved.begin(), sweep.saved.end());
+    }
     std::vector<Value> work = sweep.body;
-    if (residence_ != Residence::streamed) {
-      std::erase_if(work, [&](Value value) { return program_[value].shape == Shape::column; });
+    for (const Value effect : sweep.effects) {
+      work.insert(earliest_place(work, effect), effect);
     }
-    for (const Value store : sweep.effects) {
-      work.insert(earliest_place(work, store), store);
-    }
-    for (const Value value : work) {
-      evaluate(value);
+    for (size_t index = 0; index < work.size(); ++index) {
+      if (index + 1 < work.size() && stores_as_rounded(work[index + 1], work[index])) {
+        round_and_store(work[++index]);
+      } else {
+        evaluate(work[index]);
+      }
     }
     for (const Value value : sweep.reductions) {
       reduce(value);
@@ -126,26 +180,42 @@ class Planner {
     return std::find_if(work.rbegin(), work.rend(), comes_first).base();
   }
 
+  bool stores_as_rounded(Value store, Value round) const {
+    const Node& node = program_[store];
+    return node.kind == Kind::store && node.shape == Shape::element && node.args[0] == round &&
+           program_[round].kind == Kind::round && program_[round].dtype == node.dtype;
+  }
+
+  void round_and_store(Value store) {
+    const Node& node = program_[store];
+    const Value round = node.args[0];
+    Call call = transfer("store", node, "part");
+    call.inputs = {held_[program_[round].args[0]]};
+    const auto uses = [&](const Node& user) { return std::ranges::count(user.args, round) > 0; };
+    if (std::ranges::count_if(program_.nodes, uses) == 1) {
+      add(std::move(call));
+    } else {
+      call.callee = "round_and_store";
+      hold(round, emit(Storage::tile, std::move(call)));
+    }
+  }
+
   void evaluate(Value value) {
     const Node& node = program_[value];
     if (node.kind == Kind::store) {
       store(node);
+    } else if (node.kind == Kind::column_sum) {
+      sum_columns(node);
     } else if (!is_immediate(value)) {
-      held_[value] = compute(node);
-      if (lasts_for_the_row(value)) {
-        plan_.temporaries[held_[value]] = Storage::line;
-      }
+      hold(value, compute(node));
     }
   }
 
-  bool lasts_for_the_row(Value value) const {
-    if (program_[value].shape != Shape::column) {
-      return residence_ == Residence::staged && std::ranges::count(kept_, value) > 0;
+  void hold(Value value, Temporary temporary) {
+    held_[value] = temporary;
+    if (lines_.contains(value)) {
+      plan_.temporaries[temporary] = Storage::line;
     }
-    return residence_ != Residence::streamed &&
-           std::ranges::any_of(program_.nodes, [&](const Node& user) {
-             return user.shape != Shape::column && std::ranges::count(user.args, value) > 0;
-           });
   }
 
   Temporary compute(const Node& node) {
@@ -158,9 +228,10 @@ class Planner {
       case Kind::sub:
       case Kind::mul:
       case Kind::div:
-      case Kind::quick_div:
       case Kind::max:
         return binary(node);
+      case Kind::quick_div:
+        return chip_.saturates ? divide_unless_saturated(node) : binary(node);
       case Kind::mul_add: {
         const Temporary product = combine(Kind::mul, count, {arg(0), arg(1)});
         return combine(Kind::add, count, {product, arg(2)});
@@ -184,10 +255,22 @@ class Planner {
                      .work = temporary(Storage::blocks),
                      .rest = groups_of(node)});
       case Kind::keep_first:
-        return keep_first(arg(0), node.columns);
+        return keep_first(node);
+      case Kind::lookup:
+        return look_up(node);
+      case Kind::turn:
+        return turn(node);
+      case Kind::column_number:
+        return number_columns(node);
+      case Kind::if_negative:
+        return choose(node);
       default:
-        fail(NORMJIT_UNSUPPORTED, "the Ascend target has no {}", ir::name_of(node.kind));
+        refuse(node);
     }
+  }
+
+  [[noreturn]] static void refuse(const Node& node) {
+    fail(NORMJIT_UNSUPPORTED, "the Ascend target has no such {}", ir::name_of(node.kind));
   }
 
   Temporary binary(const Node& node) {
@@ -207,17 +290,80 @@ class Planner {
     return combine(node.kind, count, {operand(a, count), operand(b, count)});
   }
 
-  Temporary keep_first(Temporary a, int64_t columns) {
-    const Temporary kept = emit(Storage::tile, {.callee = "fill", .rest = "0.0f, part"});
-    const std::string_view column = residence_ == Residence::whole ? "0" : "column";
-    plan_.sections.back().calls.push_back({.callee = "add_first",
-                                           .inputs = {kept, a},
-                                           .rest = fmt::format("{}, {}, part", columns, column)});
+  // These divisors are exponentials, which may overflow. The quotient must then be zero, however
+  // large the dividend is.
+  Temporary divide_unless_saturated(const Node& node) {
+    const Count count = count_of(node);
+    const Temporary quotient = binary(node);
+    Temporary room = unary("scale", count, operand(node.args[1], count), literal(-1));
+    room = unary("add_scalar", count, room, literal(std::numeric_limits<float>::max()));
+    return combine(Kind::mul, count, {quotient, unary("at_most", count, room, literal(1))});
+  }
+
+  Temporary keep_first(const Node& node) {
+    const Temporary a = operand(node.args[0], kElements);
+    const Temporary kept = node.args.size() == 1
+                               ? emit(Storage::tile, {.callee = "fill", .rest = "0.0f, part"})
+                               : emit(Storage::tile, {.callee = "copy_masked",
+                                                      .inputs = {operand(node.args[1], kElements)},
+                                                      .rest = "part"});
+    add({.callee = "copy_first",
+         .inputs = {kept, a},
+         .rest = fmt::format("{}, {}, part", node.columns, first_column())});
     return kept;
   }
 
-  // Sqrt is unspecified at zero, which eps = 0 allows. So a zero gets the root of 1, times 0.
+  Temporary look_up(const Node& node) {
+    Call call = transfer("look_up", node, pairing_of(node) + ", batch.rows");
+    call.work = temporary(Storage::tile);
+    if (!has_aligned_halves(node)) {
+      call.inputs = {listed("list_pairs", node)};
+    }
+    return emit(Storage::tile, std::move(call));
+  }
+
+  Temporary turn(const Node& node) {
+    Call call{.callee = "turn",
+              .inputs = {held_[node.args[0]], listed("list_signs", node)},
+              .rest = pairing_of(node) + ", batch.rows",
+              .in_place = false};
+    if (!has_aligned_halves(node)) {
+      call.inputs.push_back(listed("list_partners", node));
+    }
+    return emit(Storage::tile, std::move(call));
+  }
+
+  // A line that describes the node's pairs.
+  Temporary listed(const std::string& callee, const Node& node) {
+    return once(Storage::line, {.callee = callee, .rest = pairing_of(node)});
+  }
+
+  Temporary number_columns(const Node& node) {
+    if (!program_.has_pairs()) {
+      refuse(node);
+    }
+    return emit(Storage::tile,
+                {.callee = "list_numbers", .rest = fmt::format("{}, kWidth", node.columns)});
+  }
+
+  // Only the columns of a rotation choose.
+  Temporary choose(const Node& node) {
+    const auto has_row = [&](Value arg) { return has_columns(program_[arg].shape); };
+    if (!program_.has_pairs() || !marks_.contains(node.args[0]) ||
+        !std::ranges::all_of(node.args, has_row)) {
+      refuse(node);
+    }
+    return emit(Storage::tile,
+                {.callee = "choose",
+                 .inputs = {marks_[node.args[0]], held_[node.args[2]], held_[node.args[1]]},
+                 .rest = "part"});
+  }
+
+  // Where Sqrt is unspecified at zero, which eps = 0 allows, a zero gets the root of 1, times 0.
   Temporary square_root(Count count, Temporary a) {
+    if (chip_.has_root_of_zero) {
+      return unary("square_root", count, a);
+    }
     Temporary nonzero = unary("scale", count, a, literal(0x1p100));
     nonzero = unary("scale", count, nonzero, literal(0x1p100));
     nonzero = unary("at_most", count, nonzero, literal(1));
@@ -255,7 +401,7 @@ class Planner {
 
   Temporary load(const Node& node) {
     if (has_columns(node.shape)) {
-      return emit(Storage::tile, {.callee = "load", .rest = place_of(node) + ", inputs, part"});
+      return emit(Storage::tile, transfer("load", node, "part"));
     }
     return emit(Storage::values, {.callee = "load_values",
                                   .work = temporary(Storage::values),
@@ -263,36 +409,86 @@ class Planner {
   }
 
   void store(const Node& node) {
-    Call call{.callee = "store",
-              .inputs = {operand(node.args[0], count_of(node))},
-              .rest = fmt::format("{}, {}, {}", place_of(node),
-                                  has_columns(node.shape) ? "outputs" : "value_outputs",
-                                  extent_of(count_of(node)))};
+    const Temporary a = operand(node.args[0], count_of(node));
+    if (!has_columns(node.shape)) {
+      const std::string sink =
+          memory_ == Memory::global ? program_.operand_name(node.operand) + "_sink, " : "";
+      add({.callee = "store_values",
+           .inputs = {a},
+           .work = temporary(Storage::values),
+           .rest = fmt::format("{}, {}{}.width", place_of(node), sink, extent_of(count_of(node)))});
+      return;
+    }
+    Call call = transfer("store", node, "part");
+    call.inputs = {a};
     if (node.dtype == DType::i8) {
       call.callee = "store_int8";
-      call.inputs = {to_int8_range(call.inputs[0])};
+      call.inputs = {to_int8_range(a)};
       call.work = temporary(Storage::tile);
-    } else if (!has_columns(node.shape) && !chip_.has_padded_copy) {
-      call.callee = fmt::format("{}_writer.write", program_.operand_name(node.operand));
-      call.work = temporary(Storage::values);
-      call.rest = fmt::format("{}, {}.width", place_of(node), extent_of(count_of(node)));
     }
-    plan_.sections.back().calls.push_back(std::move(call));
+    add(std::move(call));
   }
 
-  std::string place_of(const Node& node) const {
-    std::string column = "0";
-    if (residence_ != Residence::whole && node.shape != Shape::row) {
-      column = node.shape == Shape::group ? fmt::format("column / {}", node.group) : "column";
+  void sum_columns(const Node& node) {
+    const auto save = [&](Temporary sum, std::string_view column, std::string_view extent) {
+      return Call{.callee = "save_sum",
+                  .inputs = {sum},
+                  .rest = fmt::format("{}_sum, run, {}, inputs, outputs, kPiece, {}",
+                                      program_.operand_name(node.operand), column, extent)};
+    };
+    const Temporary a = held_[node.args[0]];
+    if (residence_ == Residence::spilled) {
+      add(save(unary("copy_masked", kElements, a), "column", "part"));
+      return;
     }
-    return fmt::format("{}.at(batch, {})", program_.operand_name(node.operand), column);
+    const Temporary sum = temporary(Storage::line);
+    plan_.sections[kClear].calls.push_back(
+        {.callee = "fill", .result = sum, .rest = "0.0f, {1, kWidth}"});
+    add({.callee = "add_rows", .inputs = {sum, a}, .rest = "part"});
+    save_.calls.push_back(save(sum, "0", "{1, kWidth}"));
+  }
+
+  // A call that moves the columns of the node's operand. `rest` follows its place and its queue.
+  Call transfer(const std::string& callee, const Node& node, const std::string& rest) const {
+    if (memory_ == Memory::local) {
+      return {.callee = callee, .rest = place_of(node) + ", " + rest};
+    }
+    const bool is_store = node.kind == Kind::store;
+    return {
+        .callee = callee,
+        .rest = fmt::format("{}, {}, {}", place_of(node), is_store ? "outputs" : "inputs", rest),
+        .transfer = is_store ? Transfer::out : Transfer::in,
+        .only_copies = node.dtype == DType::f32 && node.kind != Kind::lookup};
+  }
+
+  std::string first_column() const { return residence_ == Residence::whole ? "0" : "column"; }
+
+  std::string place_of(const Node& node) const {
+    std::string column = node.shape == Shape::row ? "0" : first_column();
+    if (node.kind == Kind::lookup) {
+      column = std::to_string(node.part * node.pairing.width / 2);
+    } else if (node.shape == Shape::group && residence_ != Residence::whole) {
+      column = fmt::format("column / {}", node.group);
+    }
+    const std::string name = program_.operand_name(node.operand);
+    const std::string place = fmt::format("{}.at(batch, {})", name, column);
+    const OperandType& type = program_.operands[node.operand];
+    if (type.addressing != Addressing::indexed) {
+      return place;
+    }
+    const std::string index = program_.operand_name(type.index);
+    const std::string plane =
+        node.plane == 0 ? "0" : fmt::format("{} * {}_axis.stride", node.plane, index);
+    return fmt::format("indexed({}, {}.at(batch, {}), {}_axis)", place, index, plane, name);
   }
 
   // A value in a form that an operation of this count can take.
   Temporary operand(Value value, Count count) {
+    if (is_immediate(value) && has_columns(count.shape)) {
+      return emit(Storage::tile, {.callee = "fill", .rest = immediate(value) + ", part"});
+    }
     if (is_immediate(value)) {
-      return emit(storage_of(count),
-                  {.callee = "fill", .rest = immediate(value) + ", " + extent_of(count)});
+      return once(Storage::values, {.callee = "fill", .rest = immediate(value) + ", {1, kValues}"});
     }
     if (has_columns(count.shape) && ir::is_uniform(program_[value])) {
       return spread(value);
@@ -310,7 +506,10 @@ class Planner {
   Temporary spread(Value value) {
     if (!spread_.contains(value)) {
       spread_[value] = temporary(Storage::blocks);
-      Section& before_sweep = plan_.sections[plan_.sections.size() - 2];
+      if (section_ <= kWeights) {
+        refuse(program_[value]);
+      }
+      Section& before_sweep = plan_.sections[section_ - 1];
       before_sweep.calls.push_back({.callee = "spread",
                                     .result = spread_[value],
                                     .inputs = {held_[value]},
@@ -361,24 +560,45 @@ class Planner {
   Temporary emit(Storage storage, Call call) {
     const Temporary result = temporary(storage);
     call.result = result;
-    plan_.sections.back().calls.push_back(std::move(call));
+    add(std::move(call));
+    return result;
+  }
+
+  void add(Call call) { plan_.sections[section_].calls.push_back(std::move(call)); }
+
+  // The result of a call without inputs, which the core makes as it starts.
+  Temporary once(Storage storage, Call call) {
+    std::vector<Call>& calls = plan_.sections[kSetup].calls;
+    const auto same = std::ranges::find_if(calls, [&](const Call& other) {
+      return other.callee == call.callee && other.rest == call.rest;
+    });
+    if (same != calls.end()) {
+      return same->result.value_or(0);
+    }
+    const Temporary result = temporary(storage);
+    call.result = result;
+    calls.push_back(std::move(call));
     return result;
   }
 
   const ir::Program& program_;
   const Chip& chip_;
+  Memory memory_;
   Residence residence_;
-  std::vector<Value> kept_;
+  std::set<Value> lines_;        // The values that are kept for a whole row.
   std::vector<Temporary> held_;  // Where each value is, once it has been evaluated.
   std::map<Value, Temporary> spread_;
   std::map<Value, Temporary> unfinished_;  // The last sweep's reductions over chunks.
+  std::map<Value, Temporary> marks_;       // The signs of each condition.
   Plan plan_;
+  size_t section_ = kSetup;  // The one that takes the next call.
+  Section save_{Section::Kind::save};
 };
 
 }  // namespace
 
-Plan make_plan(const ir::Program& program, const Chip& chip, Residence residence) {
-  return Planner(program, chip, residence).plan();
+Plan make_plan(const ir::Program& program, const Chip& chip, Memory memory, Residence residence) {
+  return Planner(program, chip, memory, residence).plan();
 }
 
 std::string eps_name(int index) {
@@ -386,10 +606,9 @@ std::string eps_name(int index) {
 }
 
 std::string_view type_name(DType dtype) {
-  static const std::map<DType, std::string_view> kNames{{DType::f16, "half"},
-                                                        {DType::bf16, "bfloat16_t"},
-                                                        {DType::f32, "float"},
-                                                        {DType::i8, "int8_t"}};
+  static const std::map<DType, std::string_view> kNames{
+      {DType::f16, "half"},  {DType::bf16, "bfloat16_t"}, {DType::f32, "float"},
+      {DType::i8, "int8_t"}, {DType::i32, "int32_t"},     {DType::i64, "int64_t"}};
   return kNames.at(dtype);
 }
 

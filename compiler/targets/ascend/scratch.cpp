@@ -8,7 +8,7 @@ namespace nj::ascend {
 namespace {
 
 // Calls are numbered through all sections. A call at time t takes its work buffer at 2t, is done
-// with its inputs after that, and takes its result's buffer at 2t + 1.
+// with its inputs after that, and, if it can work in place, takes its result's buffer at 2t + 1.
 struct Life {
   size_t first = 0;
   size_t last = 0;
@@ -16,13 +16,18 @@ struct Life {
 
 constexpr size_t kForever = std::numeric_limits<size_t>::max();
 
+bool outlives_batch(const Section& section, Storage storage) {
+  return section.kind <= Section::Kind::weights &&
+         (storage == Storage::line || storage == Storage::values);
+}
+
 std::vector<Life> lives_of(const Plan& plan, Residence residence) {
   std::vector<Life> lives(plan.temporaries.size());
   size_t time = 0;
   for (const Section& section : plan.sections) {
     const size_t start = time;
     const size_t end = start + 2 * section.calls.size();
-    const bool loops = section.kind != Section::Kind::values && residence != Residence::whole;
+    const bool loops = runs_in_chunks(section, residence);
     for (const Call& call : section.calls) {
       for (const Temporary input : call.inputs) {
         // The next chunk needs a value from before the loop again; but of a line, another part.
@@ -33,10 +38,10 @@ std::vector<Life> lives_of(const Plan& plan, Residence residence) {
       if (call.work) {
         lives[*call.work] = {time, time + 1};
       }
-      if (call.result) {
-        const bool outlives_batch = section.kind == Section::Kind::weights &&
-                                    plan.temporaries[*call.result] == Storage::line;
-        lives[*call.result] = {time + 1, outlives_batch ? kForever : time + 1};
+      // A tile that a queue lends has been reserved already.
+      if (call.result && lives[*call.result].last == 0) {
+        const bool lasts = outlives_batch(section, plan.temporaries[*call.result]);
+        lives[*call.result] = {call.in_place ? time + 1 : time, lasts ? kForever : time + 1};
       }
       time += 2;
     }

@@ -68,7 +68,7 @@ std::string compile_for_910b(const std::string& source) {
         "aclrtcCreateProg");
   const std::unique_ptr<void*, Rtc::Destroy*> owner(&program, rtc().destroy);
 
-  std::array options{"--npu-arch=dav-2201"};
+  std::array options{"--npu-arch=dav-2201", "-O3"};
   const int status = rtc().compile(program, options.size(), options.data());
   if (status == kCompileFailed || status == kLinkFailed) {
     const std::string log = fetch(program, rtc().log_size, rtc().log, "aclrtcGetCompileLog");

@@ -55,6 +55,10 @@ struct Acl {
   AclCall<uint32_t, int, int64_t*> get_device_info{library, "aclrtGetDeviceInfo"};
   AclCall<void**> get_context{library, "aclrtGetCurrentContext"};
   AclCall<void*> set_context{library, "aclrtSetCurrentContext"};
+  AclCall<int, uint32_t*> get_thread_limit{library, "aclrtGetResInCurrentThread"};
+  AclCall<void*, int, uint32_t*> get_stream_limit{library, "aclrtGetStreamResLimit"};
+  // Address, its room, the byte, the count of bytes, and the stream.
+  AclCall<void*, size_t, int32_t, size_t, void*> fill{library, "aclrtMemsetAsync"};
 
   AclCall<const void*, size_t, const BinaryLoadOptions*, void**> load_binary{
       library, "aclrtBinaryLoadFromData"};

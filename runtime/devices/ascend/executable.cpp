@@ -10,6 +10,7 @@
 #include "runtime/core/error.h"
 #include "runtime/devices/ascend/acl.h"
 #include "runtime/devices/ascend/grid.h"
+#include "runtime/devices/extents.h"
 #include "runtime/host/cancellation.h"
 #include "runtime/host/float_mode.h"
 
@@ -19,11 +20,12 @@ namespace {
 // 310P runs vector kernels on its AI cores; 910B has cores of their own for them.
 struct CoreKind {
   int count_attribute;
+  int limit_type;
   uint32_t binary_magic;
 };
 
-constexpr CoreKind kAiCore{.count_attribute = 101, .binary_magic = 0x43554245};
-constexpr CoreKind kVectorCore{.count_attribute = 201, .binary_magic = 0x41415246};
+constexpr CoreKind kAiCore{.count_attribute = 101, .limit_type = 0, .binary_magic = 0x43554245};
+constexpr CoreKind kVectorCore{.count_attribute = 201, .limit_type = 1, .binary_magic = 0x41415246};
 constexpr int kMagicOption = 2;
 
 bool is_310p(std::string_view arch) {
@@ -34,16 +36,30 @@ const CoreKind& core_kind(std::string_view arch) {
   return is_310p(arch) ? kAiCore : kVectorCore;
 }
 
+// Each limit is the device's count of cores unless the host has set one.
+int64_t allowed_cores(std::string_view arch, void* stream) {
+  uint32_t of_thread = 0;
+  uint32_t of_stream = 0;
+  acl().get_thread_limit(core_kind(arch).limit_type, &of_thread);
+  acl().get_stream_limit(stream, core_kind(arch).limit_type, &of_stream);
+  return std::max(std::min(of_thread, of_stream), 1U);
+}
+
 // The binary in one context. Modules form a list that only grows, so launches walk it without a
 // lock.
 class Module {
  public:
-  Module(void* context, std::string_view arch, const std::string& bytes, const Module* older)
-      : context_(context), older_(older), cores_(count_cores(arch)) {
+  Module(void* context, std::string_view arch, const std::string& bytes, bool has_sums,
+         const Module* older)
+      : context_(context), older_(older) {
     BinaryLoadOption option{.type = kMagicOption, .value = {core_kind(arch).binary_magic}};
     const BinaryLoadOptions options{.options = &option, .count = 1};
     acl().load_binary(bytes.data(), bytes.size(), &options, &binary_);
-    if (const int status = acl().get_function.status(binary_, kEntryName, &function_)) {
+    int status = acl().get_function.status(binary_, kEntryName, &function_);
+    if (status == 0 && has_sums) {
+      status = acl().get_function.status(binary_, kFinishName, &finish_);
+    }
+    if (status != 0) {
       acl().unload_binary.status(binary_);
       fail_acl_call("aclrtBinaryGetFunction", status);
     }
@@ -67,14 +83,14 @@ class Module {
   void* context() const { return context_; }
   const Module* older() const { return older_; }
   void* function() const { return function_; }
-  int64_t cores() const { return cores_; }
+  void* finish() const { return finish_; }
 
  private:
   void* context_;
   const Module* older_;
-  int64_t cores_;
   void* binary_ = nullptr;
   void* function_ = nullptr;
+  void* finish_ = nullptr;
 };
 
 static_assert(std::tuple_size_v<decltype(LaunchParameters::eps)> == kMaxNorms);
@@ -88,12 +104,14 @@ class Parameters {
     size_ += size;
   }
 
-  void* data() { return bytes_.data(); }
-  size_t size() const { return size_; }
+  void launch(void* function, int64_t cores, void* stream) {
+    acl().launch(function, cores, stream, nullptr, bytes_.data(), size_, nullptr, 0);
+  }
 
  private:
   static constexpr size_t kCapacity =
-      (NORMJIT_MAX_OPERANDS * sizeof(OperandParameters)) + sizeof(LaunchParameters);
+      (NORMJIT_MAX_OPERANDS * (sizeof(OperandParameters) + sizeof(ExtentParameters))) +
+      sizeof(LaunchParameters) + sizeof(SumParameters);
 
   alignas(OperandParameters) std::array<char, kCapacity> bytes_ = {};
   size_t size_ = 0;
@@ -105,26 +123,51 @@ class AscendExecutable final : public Executable {
       : arch_(artifact.request.target.arch),
         operands_(artifact.operands),
         eps_count_(setting_or(artifact.launch_rules, kEpsCount, 1)),
+        shares_blocks_(setting_or(artifact.launch_rules, kSharesDataBlocks, 0) != 0),
+        slicing_(operands_),
         binary_(section(artifact.sections, "binary")) {}
 
   void prepare() const override {
     void* context = ensure_context();
     const std::scoped_lock lock(mutex_);
     if (find(context) == nullptr) {
-      newest_.store(&modules_.emplace_back(context, arch_, binary_, newest_.load()));
+      newest_.store(
+          &modules_.emplace_back(context, arch_, binary_, slicing_.has_sums(), newest_.load()));
     }
   }
 
-  size_t workspace_size(int64_t /*rows*/) const override { return 0; }
+  size_t workspace_size(int64_t rows) const override { return slicing_.workspace_size(rows); }
 
   void launch(const normjit_launch_args& given, const KernelParameters& parameters) const override {
     const NoCancellation no_cancellation;
     const DefaultFloatMode float_mode;  // For the rounding of eps.
     const Module& module = current_module();
     const normjit_launch_args args = arrange_rows(given, operands_);
-    const int64_t most_cores =
-        is_310p(arch_) ? cores_for_block_stores(args, operands_) : args.outer * args.inner;
+    const int64_t rows = args.outer * args.inner;
+    const int64_t allowed = allowed_cores(arch_, args.stream);
+    Parameters packed = pack(args, parameters);
+    if (!slicing_.has_sums()) {
+      const int64_t cores = std::min(
+          allowed, is_310p(arch_) ? cores_for_block_stores(args, operands_, shares_blocks_) : rows);
+      if (shares_blocks_) {
+        clear_shared_blocks(args, cores);
+      }
+      packed.launch(module.function(), cores, args.stream);
+      return;
+    }
+    const SumParameters sums = slicing_.parameters(args);
+    packed.append(sums);
+    if (sums.splits > 0) {
+      const int64_t cores = std::min({allowed, slicing_.slots(rows), sums.groups * sums.splits});
+      packed.launch(module.function(), cores, args.stream);
+    }
+    if (sums.splits != 1) {
+      packed.launch(module.finish(), allowed, args.stream);
+    }
+  }
 
+ private:
+  Parameters pack(const normjit_launch_args& args, const KernelParameters& parameters) const {
     Parameters packed;
     for (const OperandSpec& spec : operands_) {
       const normjit_buffer& buffer = args.operands[index_of(spec.slot)];
@@ -132,15 +175,33 @@ class AscendExecutable final : public Executable {
                                       .outer_stride = buffer.outer_stride,
                                       .inner_stride = buffer.inner_stride});
     }
-    LaunchParameters last{.outer = args.outer, .inner = args.inner, .eps = {}};
-    std::ranges::transform(parameters.eps, last.eps.begin(),
+    LaunchParameters counts{.outer = args.outer, .inner = args.inner, .eps = {}};
+    std::ranges::transform(parameters.eps, counts.eps.begin(),
                            [](double eps) { return static_cast<float>(eps); });
-    packed.append(last, launch_parameter_bytes(eps_count_));
-    acl().launch(module.function(), std::min(module.cores(), most_cores), args.stream, nullptr,
-                 packed.data(), packed.size(), nullptr, 0);
+    packed.append(counts, launch_parameter_bytes(eps_count_));
+    for (const OperandSpec& spec : operands_) {
+      if (spec.has_extent()) {
+        const normjit_extent extent = extent_of(spec, args);
+        packed.append(ExtentParameters{.count = extent.count,
+                                       .stride = extent.stride,
+                                       .page_size = extent.page_size,
+                                       .page_stride = extent.page_stride});
+      }
+    }
+    return packed;
   }
 
- private:
+  void clear_shared_blocks(const normjit_launch_args& args, int64_t cores) const {
+    const int64_t rows = args.outer * args.inner;
+    for (const OperandSpec& spec : operands_) {
+      if (shares_data_blocks(spec, rows, cores)) {
+        const auto bytes = static_cast<size_t>(rows * spec.row_bytes());
+        acl().fill(const_cast<void*>(args.operands[index_of(spec.slot)].data), bytes, 0, bytes,
+                   args.stream);
+      }
+    }
+  }
+
   const Module* find(void* context) const {
     const Module* module = newest_.load();
     while (module != nullptr && module->context() != context) {
@@ -166,6 +227,8 @@ class AscendExecutable final : public Executable {
   std::string arch_;
   std::vector<OperandSpec> operands_;
   size_t eps_count_;
+  bool shares_blocks_;
+  Slicing slicing_;
   std::string binary_;
   mutable std::mutex mutex_;
   mutable std::list<Module> modules_;

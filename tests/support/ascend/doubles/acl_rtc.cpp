@@ -38,14 +38,17 @@ int with_program(void* handle, const void* result, Body body) {
 
 bool are_valid(std::span<const char*> options) {
   int architectures = 0;
+  int levels = 0;  // The real library has a default, but does not say which.
   for (const std::string_view option : options) {
     if (option == "--npu-arch=dav-2201") {
       ++architectures;
-    } else if (option != "-O2" && option != "-O3") {
+    } else if (option == "-O2" || option == "-O3") {
+      ++levels;
+    } else {
       return false;
     }
   }
-  return architectures == 1;
+  return architectures == 1 && levels == 1;
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
 #include <list>
 #include <mutex>
 #include <string>
@@ -68,15 +69,14 @@ struct Function {
   Entry entry;
 };
 
-struct Launch {
-  const Function* function;
-  Int cores;
-  std::vector<unsigned char> arguments;
-};
+/// The kinds of core, as resource limits number them.
+constexpr int kAiCoreLimit = 0;
+constexpr int kVectorCoreLimit = 1;
 
 struct Stream {
   Device* device;
-  std::vector<Launch> pending;
+  std::vector<std::function<void()>> pending;
+  std::array<uint32_t, 2> limits = {};  ///< Zero where none is set.
 };
 
 /// A device is also its own default context.
@@ -93,6 +93,7 @@ struct Driver {
   std::list<Binary> binaries;
   std::list<Function> functions;
   Int last_launch_cores = 0;
+  Work work;
 };
 
 Driver& driver() {
@@ -101,6 +102,7 @@ Driver& driver() {
 }
 
 thread_local Device* current_device = nullptr;
+thread_local const Stream* limiting_stream = nullptr;
 thread_local std::string recent_error;
 
 Device& device() {
@@ -134,15 +136,33 @@ Stream& stream_of(void* handle) {
 }
 
 void drain(Stream& stream) {
-  for (const Launch& launch : std::exchange(stream.pending, {})) {
-    const Function& function = alive(driver().functions, launch.function);
-    try {
-      run_kernel(function.binary->chip, stream.device->memory, function.entry, launch.cores,
-                 launch.arguments);
-    } catch (const Violation& violation) {
-      expect(false, violation.what(), kernel_exception);
-    }
+  for (const std::function<void()>& task : std::exchange(stream.pending, {})) {
+    task();
   }
+}
+
+void run(const void* handle, Int cores, std::span<const unsigned char> arguments) {
+  const Function& function = alive(driver().functions, handle);
+  GlobalMemory& memory = function.binary->device->memory;
+  memory.allow_racing_stores(std::getenv(kModelRacesVariable) != nullptr);
+  try {
+    driver().work += run_kernel(function.binary->chip, memory, function.entry, cores, arguments);
+  } catch (const Violation& violation) {
+    expect(false, violation.what(), kernel_exception);
+  }
+}
+
+uint32_t installed_cores(int kind) {
+  expect(kind == kAiCoreLimit || kind == kVectorCoreLimit, "unknown kind of core");
+  if (installed_chip() == Chip::ascend310p) {
+    return kind == kAiCoreLimit ? 8 : 7;
+  }
+  return kind == kAiCoreLimit ? 24 : 48;
+}
+
+uint32_t limit_of(const Stream* stream, int kind) {
+  const uint32_t installed = installed_cores(kind);
+  return stream != nullptr && stream->limits.at(kind) > 0 ? stream->limits.at(kind) : installed;
 }
 
 std::byte* device_bytes(const void* address, size_t size) {
@@ -250,11 +270,36 @@ int aclrtGetDeviceInfo(uint32_t index, int attribute, int64_t* value) {
     constexpr int kVectorCores = 201;
     expect(index < driver().devices.size(), "no such device", invalid_device);
     expect(attribute == kAiCores || attribute == kVectorCores, "unknown attribute");
-    if (installed_chip() == Chip::ascend310p) {
-      *value = attribute == kAiCores ? 8 : 7;
-    } else {
-      *value = attribute == kAiCores ? 24 : 48;
-    }
+    *value = installed_cores(attribute == kAiCores ? kAiCoreLimit : kVectorCoreLimit);
+  });
+}
+
+int aclrtSetStreamResLimit(void* stream, int kind, uint32_t cores) {
+  return call([&] {
+    expect(cores <= installed_cores(kind), "the limit is above the device's cores");
+    stream_of(stream).limits.at(kind) = cores;
+  });
+}
+
+int aclrtGetStreamResLimit(void* stream, int kind, uint32_t* cores) {
+  return call([&] { *cores = limit_of(&stream_of(stream), kind); });
+}
+
+int aclrtUseStreamResInCurrentThread(void* stream) {
+  return call([&] { limiting_stream = &stream_of(stream); });
+}
+
+int aclrtUnuseStreamResInCurrentThread(void* stream) {
+  return call([&] {
+    expect(limiting_stream == &stream_of(stream), "the thread does not use that stream's limits");
+    limiting_stream = nullptr;
+  });
+}
+
+int aclrtGetResInCurrentThread(int kind, uint32_t* cores) {
+  return call([&] {
+    device();
+    *cores = limit_of(limiting_stream, kind);
   });
 }
 
@@ -297,6 +342,14 @@ int aclrtMemcpy(void* to, size_t capacity, const void* from, size_t size, int ki
   });
 }
 
+int aclrtMemsetAsync(void* address, size_t capacity, int32_t value, size_t size, void* stream) {
+  return call([&] {
+    expect(size <= capacity, "the count is larger than maxCount");
+    stream_of(stream).pending.emplace_back(
+        [=] { std::memset(device_bytes(address, size), value, size); });
+  });
+}
+
 int aclrtBinaryLoadFromData(const void* data, size_t size, const void* options, void** binary) {
   return call([&] {
     check_load_options(static_cast<const LoadOptions*>(options));
@@ -334,7 +387,8 @@ int aclrtLaunchKernelWithHostArgs(void* handle, uint32_t cores, void* stream, vo
     expect(config == nullptr && placeholders == nullptr && placeholder_count == 0,
            "launch configurations and placeholders are not modelled");
     const auto* bytes = static_cast<const unsigned char*>(arguments);
-    stream_of(stream).pending.push_back({&function, cores, {bytes, bytes + size}});
+    stream_of(stream).pending.emplace_back(
+        [handle, cores, copy = std::vector(bytes, bytes + size)] { run(handle, cores, copy); });
     driver().last_launch_cores = cores;
   });
 }
@@ -349,6 +403,10 @@ void npu_model_traffic(const void* address, int64_t* read, int64_t* written) {
 
 int64_t npu_model_last_launch_cores() {
   return driver().last_launch_cores;
+}
+
+void npu_model_take_work(Work* work) {
+  call([&] { *work = std::exchange(driver().work, {}); });
 }
 
 }  // extern "C"

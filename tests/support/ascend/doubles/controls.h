@@ -3,8 +3,13 @@
 
 #include <cstdint>
 
+#include "tests/support/ascend/model/work.h"
+
 /// The environment variable that holds what aclrtGetSocName returns. Default: Ascend910B1.
 constexpr const char* kModelSocVariable = "NPU_MODEL_SOC";
+
+/// While this environment variable is set, stores may overwrite each other in any order.
+constexpr const char* kModelRacesVariable = "NPU_MODEL_RACING_STORES";
 
 extern "C" {
 
@@ -14,4 +19,7 @@ extern "C" {
 
 /// The number of cores that the latest launch asked for.
 [[gnu::visibility("default")]] int64_t npu_model_last_launch_cores();
+
+/// What all cores have done since the last call.
+[[gnu::visibility("default")]] void npu_model_take_work(npu::Work* work);
 }

@@ -12,7 +12,9 @@
 namespace npu {
 namespace {
 
-constexpr std::string_view kKernelPrefix = R"(extern "C" __global__ __aicore__ void )";
+constexpr std::string_view kKernelPrefix = R"(extern "C" __global__ )";
+constexpr std::string_view kVectorQualifier = "__vector__ ";
+constexpr std::string_view kResultType = " void ";
 
 /// What stands in for the metadata of a device binary: the chip, and a way into each kernel.
 std::string exports_of(const std::string& source, Chip chip) {
@@ -24,12 +26,16 @@ extern "C" const int npu_chip = {};
   for (size_t at = source.find(kKernelPrefix); at != std::string::npos;
        at = source.find(kKernelPrefix, at)) {
     at += kKernelPrefix.size();
+    const bool is_vector_only = std::string_view(source).substr(at).starts_with(kVectorQualifier);
+    at = source.find(kResultType, at) + kResultType.size();
     text += fmt::format(R"(
 extern "C" void npu_entry_{0}(npu::Machine* core, const unsigned char* data, npu::Int size) {{
+  {1}
   npu::enter({0}, core, data, size);
 }}
 )",
-                        source.substr(at, source.find('(', at) - at));
+                        source.substr(at, source.find('(', at) - at),
+                        is_vector_only ? "core->declare(npu::KernelType::vector_only);" : "");
   }
   return text;
 }

@@ -11,6 +11,7 @@
 
 using int8_t = __INT8_TYPE__;
 using uint8_t = __UINT8_TYPE__;
+using int16_t = __INT16_TYPE__;
 using uint16_t = __UINT16_TYPE__;
 using int32_t = __INT32_TYPE__;
 using uint32_t = __UINT32_TYPE__;
@@ -27,6 +28,7 @@ struct bfloat16_t {
 
 #define __aicore__
 #define __global__
+#define __vector__
 // Like an address space, this qualifier cannot be dropped by accident.
 #define __gm__ volatile
 #define GM_ADDR __gm__ uint8_t*
@@ -41,6 +43,21 @@ namespace npu {
 
 constexpr Type type_of(const int8_t* /*tag*/) {
   return Type::i8;
+}
+constexpr Type type_of(const uint8_t* /*tag*/) {
+  return Type::u8;
+}
+constexpr Type type_of(const int16_t* /*tag*/) {
+  return Type::i16;
+}
+constexpr Type type_of(const int32_t* /*tag*/) {
+  return Type::i32;
+}
+constexpr Type type_of(const uint32_t* /*tag*/) {
+  return Type::u32;
+}
+constexpr Type type_of(const int64_t* /*tag*/) {
+  return Type::i64;
 }
 constexpr Type type_of(const half* /*tag*/) {
   return Type::f16;
@@ -100,9 +117,14 @@ struct LocalTensor {
   void SetValue(uint32_t index, T value) const {
     npu::machine->set_local((*this)[index].model, &value);
   }
+  void SetSize(uint32_t size) {
+    const npu::Int end = model.offset + size * npu::Int{sizeof(T)};
+    npu::machine->require(model.end < 0 || end <= model.end, "SetSize reaches outside a buffer");
+    model.end = end;
+  }
   template <typename U>
   LocalTensor<U> ReinterpretCast() const {
-    return {{model.buffer, model.lease, model.offset, npu::kTypeOf<U>}};
+    return {{model.buffer, model.lease, model.offset, npu::kTypeOf<U>, model.end}};
   }
 };
 
@@ -272,6 +294,16 @@ void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src,
                       params.blockLen, params.dstStride, params.srcStride});
 }
 
+template <typename T>
+void SetAtomicAdd() {
+  static_assert(npu::kTypeOf<T> == npu::Type::i16, "outside the modelled subset");
+  npu::machine->set_atomic_add(true);
+}
+
+inline void SetAtomicNone() {
+  npu::machine->set_atomic_add(false);
+}
+
 // Vector instructions
 
 struct BinaryRepeatParams {
@@ -366,6 +398,20 @@ void WholeReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_
                         repeat});
 }
 
+/// `repeat` comes before `mask` here.
+template <typename T>
+void BlockReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t repeat,
+                    int32_t mask, int32_t dstRepStride, int32_t srcBlkStride,
+                    int32_t srcRepStride) {
+  npu::machine->reduce({npu::Opcode::add,
+                        dst.model,
+                        dstRepStride,
+                        {src.model, srcBlkStride, srcRepStride},
+                        mask,
+                        repeat,
+                        true});
+}
+
 /// Gives [value, index] pairs: the default order, which both chips have.
 template <typename T>
 void WholeReduceMax(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t mask,
@@ -377,6 +423,32 @@ void WholeReduceMax(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_
                         {src.model, srcBlkStride, srcRepStride},
                         mask,
                         repeat});
+}
+
+template <typename T>
+void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+            const LocalTensor<uint32_t>& srcOffset, uint32_t srcBaseAddr, uint32_t count) {
+  npu::machine->require(srcBaseAddr == 0, "a base address is outside the modelled subset");
+  npu::machine->pick(dst.model, src.model, srcOffset.model, count);
+}
+
+inline void ShiftRight(const LocalTensor<int32_t>& dst, const LocalTensor<int32_t>& src,
+                       const int32_t& scalar, int32_t count) {
+  npu::machine->shift_right(dst.model, src.model, scalar, count);
+}
+
+enum class CMPMODE : uint8_t { EQ };  // The only one for integers.
+enum class SELMODE : uint8_t { VSEL_TENSOR_TENSOR_MODE };
+
+inline void CompareScalar(const LocalTensor<uint8_t>& dst, const LocalTensor<int32_t>& src,
+                          int32_t scalar, CMPMODE /*mode*/, uint32_t count) {
+  npu::machine->mark_equal(dst.model, src.model, scalar, count);
+}
+
+inline void Select(const LocalTensor<float>& dst, const LocalTensor<uint8_t>& selMask,
+                   const LocalTensor<float>& src0, const LocalTensor<float>& src1, SELMODE /*mode*/,
+                   uint32_t count) {
+  npu::machine->choose(dst.model, selMask.model, src0.model, src1.model, count);
 }
 
 }  // namespace AscendC

@@ -10,7 +10,7 @@ using Int = __INT64_TYPE__;
 using Address = __UINT64_TYPE__;
 
 enum class Chip { ascend910b, ascend310p };
-enum class Type { i8, f16, bf16, f32 };
+enum class Type { i8, u8, i16, i32, u32, i64, f16, bf16, f32 };
 enum class Pipe { scalar, vector, load, store };
 enum class Position { VECIN, VECOUT, VECCALC };
 enum class RoundMode { CAST_NONE, CAST_RINT };
@@ -24,6 +24,7 @@ struct Local {
   int lease = 0;   ///< Which AllocTensor of that buffer it came from.
   Int offset = 0;  ///< In bytes.
   Type type = Type::f32;
+  Int end = -1;  ///< The offset that SetSize has made its end, if any.
 };
 
 /// An operand of a vector instruction. Strides count blocks, from start to start.
@@ -46,14 +47,15 @@ struct Instruction {
   Int repeats = 1;
 };
 
-/// WholeReduceSum or WholeReduceMax.
+/// WholeReduceSum, WholeReduceMax or BlockReduceSum.
 struct Reduction {
   Opcode opcode;
   Local dst;
-  Int dst_stride;  ///< In results.
+  Int dst_stride;  ///< In the results of one repeat.
   Strided source;
   Int mask;
   Int repeats;
+  bool of_blocks = false;
 };
 
 /// DataCopy or DataCopyPad.
@@ -92,6 +94,8 @@ class Machine {
   virtual void wait_flag(Pipe from, Pipe to, int id) = 0;
 
   virtual void copy(const Copy& copy) = 0;
+  /// Whether stores add 16-bit integers to global memory from now on.
+  virtual void set_atomic_add(bool on) = 0;
   virtual void get_local(const Local& element, void* value) = 0;
   virtual void set_local(const Local& element, const void* value) = 0;
   virtual void get_global(Address address, Type type, void* value) = 0;
@@ -99,6 +103,11 @@ class Machine {
   virtual void execute(const Instruction& instruction) = 0;
   virtual void reduce(const Reduction& reduction) = 0;
   virtual void broadcast(const Strided& dst, const Local& source, Int repeats) = 0;
+  virtual void pick(const Local& dst, const Local& source, const Local& offsets, Int count) = 0;
+  virtual void shift_right(const Local& dst, const Local& source, Int bits, Int count) = 0;
+  virtual void mark_equal(const Local& marks, const Local& source, Int value, Int count) = 0;
+  virtual void choose(const Local& dst, const Local& marks, const Local& marked,
+                      const Local& others, Int count) = 0;
 
  protected:
   ~Machine() = default;

@@ -11,22 +11,26 @@ constexpr Int kMaxQueueBuffersPerPosition = 8;
 
 }  // namespace
 
-void run_kernel(Chip chip, GlobalMemory& memory, Entry entry, Int cores,
+Work run_kernel(Chip chip, GlobalMemory& memory, Entry entry, Int cores,
                 std::span<const unsigned char> arguments) {
   memory.begin_launch();
+  Work work;
   for (Int index = 0; index < cores; ++index) {
     try {
       Core core(chip, memory, index, cores);
       entry(&core, arguments.data(), std::ssize(arguments));
       core.finish();
+      work += core.work();
     } catch (const Violation& violation) {
       violate("core {}: {}", index, violation.what());
     }
   }
+  return work;
 }
 
 void Core::finish() {
   require(declared_, "the kernel does not declare its task type");
+  require(!adds_atomically_, "the kernel ends with atomic addition on");
   for (const Buffer& buffer : buffers_) {
     if (buffer.queue < 0) {
       continue;
@@ -146,6 +150,16 @@ void Core::release(int queue_index, const Local& tensor) {
   queue.free.push_back(tensor.buffer);
 }
 
+void Core::barrier(Pipe pipe) {
+  ++work_.barriers;
+  ordering_.barrier(pipe);
+}
+
+void Core::barrier_all() {
+  ++work_.barriers;
+  ordering_.barrier_all();
+}
+
 Core::Buffer& Core::held(const Local& tensor) {
   require(tensor.buffer >= 0, "use of a tensor before InitBuffer");
   require(pipe_state_ == PipeState::open, "use of a tensor after its TPipe");
@@ -158,9 +172,10 @@ Core::Buffer& Core::held(const Local& tensor) {
 Int Core::locate(const Local& tensor, Int offset, Int bytes) {
   const Buffer& buffer = held(tensor);
   const Int begin = tensor.offset + offset;
-  if (begin + bytes > buffer.bytes) {
-    violate("access to bytes {} to {} is outside a buffer of {}", begin, begin + bytes,
-            buffer.bytes);
+  const Int end = tensor.end < 0 ? buffer.bytes : std::min(tensor.end, buffer.bytes);
+  if (begin + bytes > end) {
+    violate("access to bytes {} to {} is outside a buffer that ends at {}", begin, begin + bytes,
+            end);
   }
   return buffer.address + begin;
 }

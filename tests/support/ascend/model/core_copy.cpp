@@ -42,6 +42,7 @@ void Core::check_copy(const Copy& copy) {
 
 void Core::copy(const Copy& copy) {
   check_copy(copy);
+  ++(copy.pipe == Pipe::load ? work_.loads : work_.stores);
   const Accessor accessor{index_, ordering_, ordering_.issue(copy.pipe)};
   // DataCopy drops a partial block without a word.
   const Int bytes = copy.padded ? copy.row_bytes : copy.row_bytes / kBlockBytes * kBlockBytes;
@@ -54,6 +55,8 @@ void Core::copy(const Copy& copy) {
       std::byte* to = unified_.write(accessor.instruction, local, whole_blocks(bytes));
       memory_.read(accessor, global, to, bytes);
       fill_last_block(to, bytes, size_of(copy.local.type));
+    } else if (adds_atomically_) {
+      memory_.add(accessor, global, unified_.read(accessor.instruction, local, bytes), bytes);
     } else {
       memory_.write(accessor, global, unified_.read(accessor.instruction, local, bytes), bytes);
     }

@@ -26,21 +26,22 @@ void check_range(const char* name, Int value, Int low, Int high) {
 }
 
 void check_arithmetic_type(Type type) {
-  if (type == Type::bf16 || type == Type::i8) {
-    violate("the vector unit has no {} arithmetic", type == Type::bf16 ? "bf16" : "int8");
+  if (type != Type::f16 && type != Type::f32) {
+    violate("the vector unit has no {} arithmetic", type == Type::bf16 ? "bf16" : "such integer");
   }
 }
 
-float checked_sqrt(float value) {
-  if (value <= 0) {
-    violate("Sqrt and Rsqrt of {} are unspecified", value);
+/// Huawei lists the roots of zero and of negative numbers for 910B alone.
+void check_roots(Chip chip, Opcode opcode, std::span<const float> values) {
+  if (chip == Chip::ascend310p && (opcode == Opcode::sqrt || opcode == Opcode::rsqrt) &&
+      std::ranges::any_of(values, [](float value) { return value <= 0; })) {
+    violate("on 310P, Sqrt and Rsqrt of a value that is not positive are unspecified");
   }
-  return std::sqrt(value);
 }
 
 /// The real Rsqrt misses an accuracy of 1e-3, so this keeps nine bits.
 float coarse_rsqrt(float value) {
-  return std::bit_cast<float>(std::bit_cast<uint32_t>(1 / checked_sqrt(value)) & 0xFFFF8000U);
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(1 / std::sqrt(value)) & 0xFFFF8000U);
 }
 
 float larger(float a, float b) {
@@ -80,7 +81,7 @@ void compute(Opcode opcode, std::span<float> first, std::span<const float> secon
       apply(first, first, [](float a, float) { return std::exp(a); });
       break;
     case Opcode::sqrt:
-      apply(first, first, [](float a, float) { return checked_sqrt(a); });
+      apply(first, first, [](float a, float) { return std::sqrt(a); });
       break;
     case Opcode::rsqrt:
       apply(first, first, [](float a, float) { return coarse_rsqrt(a); });
@@ -93,19 +94,13 @@ void compute(Opcode opcode, std::span<float> first, std::span<const float> secon
   }
 }
 
-/// Adds neighbours, then neighbouring sums, as the hardware does within a repeat.
-float tree_sum(Type type, std::span<float> values) {
-  for (size_t count = values.size(); count > 1; count = (count + 1) / 2) {
-    for (size_t index = 0; index < count; index += 2) {
-      values[index / 2] = index + 1 < count ? values[index] + values[index + 1] : values[index];
-    }
-    if (type == Type::f16) {
-      std::array<std::byte, kRepeatBlocks * kBlockBytes> rounded{};
-      encode(type, values.first(count), rounded.data());
-      decode(type, rounded.data(), values.first(count));
-    }
-  }
-  return values[0];
+/// Whether each repeat adds to what the one before wrote, which only the second operand may do.
+bool accumulates(const Instruction& instruction) {
+  const Strided& dst = instruction.dst;
+  const Strided& second = instruction.sources[1];
+  return instruction.opcode == Opcode::add && instruction.source_count == 2 &&
+         dst.repeat_stride == 0 && second.repeat_stride == 0 &&
+         dst.tensor.buffer == second.tensor.buffer && dst.tensor.offset == second.tensor.offset;
 }
 
 /// The bytes from an operand's first element in a repeat to the end of its last.
@@ -163,6 +158,29 @@ void Core::scatter(Stamp stamp, const Strided& operand, Int repeat, std::span<co
   });
 }
 
+void Core::finish_results(Type type, std::span<float> values) const {
+  if (chip_ == Chip::ascend310p) {
+    saturate(type, values);
+  }
+}
+
+/// Adds neighbours, then neighbouring sums, as the hardware does within a repeat.
+float Core::tree_sum(Type type, std::span<float> values) const {
+  for (size_t count = values.size(); count > 1; count = (count + 1) / 2) {
+    for (size_t index = 0; index < count; index += 2) {
+      values[index / 2] = index + 1 < count ? values[index] + values[index + 1] : values[index];
+    }
+    const std::span sums = values.first((count + 1) / 2);
+    finish_results(type, sums);
+    if (type == Type::f16) {
+      std::array<std::byte, kRepeatBlocks * kBlockBytes> rounded{};
+      encode(type, sums, rounded.data());
+      decode(type, rounded.data(), sums);
+    }
+  }
+  return values[0];
+}
+
 void Core::check_cast(Type from, Type to, RoundMode round) const {
   const bool widening = to == Type::f32 && (from == Type::f16 || from == Type::bf16);
   const bool one_step_down =
@@ -209,20 +227,34 @@ void Core::execute(const Instruction& instruction) {
     std::ranges::fill(values[1], scalar);
   }
 
+  work_.vector_cycles += cycles_of(instruction);
+  const bool carries_sum = accumulates(instruction);
   for (Int repeat = 0; repeat < instruction.repeats; ++repeat) {
-    for (int index = 0; index < instruction.source_count; ++index) {
+    const int sources = carries_sum && repeat > 0 ? 1 : instruction.source_count;
+    for (int index = 0; index < sources; ++index) {
       check_overlap(instruction.dst, instruction.sources[index], repeat, instruction.elements);
       gather(stamp, instruction.sources[index], repeat, values[index]);
     }
+    check_roots(chip_, instruction.opcode, values[0]);
     compute(instruction.opcode, values[0], values[1]);
-    scatter(stamp, instruction.dst, repeat, values[0]);
+    if (instruction.opcode != Opcode::duplicate) {
+      finish_results(instruction.dst.tensor.type, values[0]);
+    }
+    if (carries_sum && repeat + 1 < instruction.repeats) {
+      require(instruction.dst.tensor.type == Type::f32, "only sums of floats are modelled");
+      std::ranges::copy(values[0], values[1].begin());
+    } else {
+      scatter(stamp, instruction.dst, repeat, values[0]);
+    }
   }
 }
 
 void Core::reduce(const Reduction& reduction) {
   const Type type = reduction.dst.type;
   const bool with_index = reduction.opcode == Opcode::max;
-  const Int result_bytes = (with_index ? 2 : 1) * size_of(type);
+  const Int group = reduction.of_blocks ? kBlockBytes / size_of(type) : reduction.mask;
+  const Int per_repeat = reduction.of_blocks ? kRepeatBlocks : 1;
+  const Int result_bytes = (with_index ? 2 : per_repeat) * size_of(type);
   check_arithmetic_type(type);
   check_operand(reduction.dst, result_bytes);
   check_operand(reduction.source.tensor, kBlockBytes);
@@ -233,7 +265,11 @@ void Core::reduce(const Reduction& reduction) {
   check_range("srcRepStride", reduction.source.repeat_stride, 0, kMaxReductionStride);
 
   const Stamp stamp = ordering_.issue(Pipe::vector);
+  work_.vector_cycles += cycles_of(reduction);
   std::vector<float> values(reduction.mask);
+  // A block with no element in the mask has no result.
+  std::vector<float> results((reduction.mask + group - 1) / group);
+  const Int bytes = with_index ? result_bytes : std::ssize(results) * size_of(type);
   for (Int repeat = 0; repeat < reduction.repeats; ++repeat) {
     const Int offset = repeat * reduction.dst_stride * result_bytes;
     const Reach read = reach_of(reduction.source, repeat, reduction.mask);
@@ -243,14 +279,17 @@ void Core::reduce(const Reduction& reduction) {
             "operands overlap in part: a reduction writes into its source");
 
     gather(stamp, reduction.source, repeat, values);
-    const float result = with_index
-                             ? std::accumulate(values.begin(), values.end(), values[0], larger)
-                             : tree_sum(type, values);
-    std::byte* to =
-        unified_.write(stamp, locate(reduction.dst, offset, result_bytes), result_bytes);
-    encode(type, {&result, 1}, to);
+    for (Int first = 0; first < reduction.mask; first += group) {
+      const auto some = std::span(values).subspan(first, std::min(group, reduction.mask - first));
+      results[first / group] = with_index
+                                   ? std::accumulate(some.begin(), some.end(), some[0], larger)
+                                   : tree_sum(type, some);
+    }
+    finish_results(type, results);
+    std::byte* to = unified_.write(stamp, locate(reduction.dst, offset, bytes), bytes);
+    encode(type, results, to);
     if (with_index) {
-      const Int index = std::ranges::find(values, result) - values.begin();
+      const Int index = std::ranges::find(values, results[0]) - values.begin();
       std::memcpy(to + size_of(type), &index, size_of(type));
     }
   }
@@ -262,9 +301,13 @@ void Core::broadcast(const Strided& dst, const Local& source, Int repeats) {
   check_range("repeat", repeats, 1, kMaxRepeats);
   require(source.type != Type::i8, "Brcb has no int8 form");
   require(dst.block_stride != 0, "Brcb with a dstBlkStride of 0");
-  require(dst.tensor.buffer != source.buffer, "operands overlap: Brcb into its source");
+  const Reach read = reach_of({source}, 0, repeats * kRepeatBlocks);
+  require(dst.tensor.buffer != source.buffer || read.end <= dst.tensor.offset ||
+              reach_of(dst, repeats - 1, lanes_of(source.type)).end <= read.begin,
+          "operands overlap: Brcb into its source");
 
   const Stamp stamp = ordering_.issue(Pipe::vector);
+  work_.vector_cycles += repeats;
   std::vector<float> values(repeats * kRepeatBlocks);
   gather(stamp, {source}, 0, values);
   std::vector<float> blocks(lanes_of(source.type));

@@ -110,7 +110,9 @@ void GlobalMemory::write(const Accessor& accessor, Address address, const void* 
   const auto end = split_at(address + bytes);
   for (auto range = split_at(address); range != end; ++range) {
     History& history = range->second;
-    check_after_write(history, accessor);
+    if (!allows_racing_stores_) {
+      check_after_write(history, accessor);
+    }
     if (history.reading_core != kNoCore && history.reading_core != accessor.core) {
       violate("two cores touch the same global memory: one writes what another read");
     }
@@ -133,6 +135,21 @@ void GlobalMemory::write(const Accessor& accessor, Address address, const void* 
   }
   allocation.traffic.written += bytes;
   std::memcpy(allocation.storage + offset, source, bytes);
+}
+
+void GlobalMemory::add(const Accessor& accessor, Address address, const std::byte* from,
+                       Int bytes) {
+  find(address, bytes);
+  for (Int offset = 0; offset < bytes; offset += sizeof(int16_t)) {
+    int16_t addend = 0;
+    std::memcpy(&addend, from + offset, sizeof addend);
+    if (addend != 0) {
+      int16_t sum = 0;
+      std::memcpy(&sum, storage(address + offset, sizeof sum), sizeof sum);
+      sum = static_cast<int16_t>(std::clamp(sum + addend, -32768, 32767));
+      write(accessor, address + offset, &sum, sizeof sum);
+    }
+  }
 }
 
 }  // namespace npu

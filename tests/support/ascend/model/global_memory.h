@@ -39,10 +39,15 @@ class GlobalMemory {
   /// Forgets the accesses so far: a stream orders one launch after another.
   void begin_launch() { touched_.clear(); }
 
+  /// Lets stores overwrite each other in any order, as those of a user who names a slot twice do.
+  void allow_racing_stores(bool allow) { allows_racing_stores_ = allow; }
+
   /// A kernel's access. Allocations are whole blocks, so it may reach to the end of the last one,
   /// but it may not change the bytes there that were not asked for.
   void read(const Accessor& accessor, Address address, void* to, Int bytes);
   void write(const Accessor& accessor, Address address, const void* from, Int bytes);
+  /// Adds 16-bit integers atomically. Adding zero touches nothing, so any core may do it anywhere.
+  void add(const Accessor& accessor, Address address, const std::byte* from, Int bytes);
 
  private:
   struct Allocation {
@@ -70,6 +75,7 @@ class GlobalMemory {
 
   std::map<Address, Allocation> allocations_;
   Histories touched_;
+  bool allows_racing_stores_ = false;
 };
 
 }  // namespace npu

@@ -5,6 +5,9 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <limits>
+
+#include "tests/support/ascend/model/rules.h"
 
 namespace npu {
 namespace {
@@ -90,9 +93,13 @@ void decode(Type type, const std::byte* from, std::span<float> to) {
     case Type::bf16:
       decode_as<uint16_t, from_bfloat>(from, to);
       break;
+    case Type::i32:
+    case Type::u32:
     case Type::f32:
       std::memcpy(to.data(), from, to.size_bytes());
       break;
+    default:
+      violate("vector instructions on this type are outside the modelled subset");
   }
 }
 
@@ -107,9 +114,20 @@ void encode(Type type, std::span<const float> from, std::byte* to) {
     case Type::bf16:
       encode_as<uint16_t, to_bfloat>(from, to);
       break;
+    case Type::i32:
+    case Type::u32:
     case Type::f32:
       std::memcpy(to, from.data(), from.size_bytes());
       break;
+    default:
+      violate("vector instructions on this type are outside the modelled subset");
+  }
+}
+
+void saturate(Type type, std::span<float> values) {
+  const float largest = type == Type::f16 ? 65504 : std::numeric_limits<float>::max();
+  for (float& value : values) {
+    value = std::isnan(value) ? 0 : std::clamp(value, -largest, largest);
   }
 }
 

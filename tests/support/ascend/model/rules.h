@@ -20,10 +20,13 @@ constexpr Int usable_buffer_bytes(Chip chip) {
 }
 
 constexpr Int size_of(Type type) {
-  if (type == Type::i8) {
+  if (type == Type::i8 || type == Type::u8) {
     return 1;
   }
-  return type == Type::f32 ? 4 : 2;
+  if (type == Type::i16 || type == Type::f16 || type == Type::bf16) {
+    return 2;
+  }
+  return type == Type::i64 ? 8 : 4;
 }
 
 constexpr Int whole_blocks(Int bytes) {
