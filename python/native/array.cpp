@@ -82,9 +82,11 @@ Location read_location(std::string_view name, dlpack::Device device) {
     case dlpack::DeviceType::cuda:
     case dlpack::DeviceType::cuda_managed:
       return {.family = Family::cuda, .device = device.id};
+    case dlpack::DeviceType::extension:
+      return {.family = Family::ascend, .device = device.id};
   }
-  reject("{} is on a device of DLPack type {}, but must be on the CPU or a CUDA device", name,
-         static_cast<int>(device.type));
+  reject("{} is on a device of DLPack type {}, but must be on the CPU, a CUDA device or an NPU",
+         name, static_cast<int>(device.type));
 }
 
 void read_tensor(const dlpack::Tensor& given, DType dtype, Array& array) {
@@ -224,11 +226,19 @@ Array view_array(std::string_view name, PyObject* object) {
   const ArrayType type = type_of(object);
   Array array = view_memory(name, object, type);
   if (type.framework == Framework::torch) {
+    if (array.location.family == Family::ascend) {
+      call(framework_function("check_npu_tensor"), to_python(name), object);
+    }
     check_torch_tensor(array, type.is_subclass);
   } else if (type.framework == Framework::other) {
     check_mapped(array);
   }
   return array;
+}
+
+Object dense_copy(const Array& array) {
+  return array.tensor.is_dense_from(0) ? array.object
+                                       : call(framework_function("contiguous"), array.object);
 }
 
 void require_same_location(const Array& array, const Array& first) {

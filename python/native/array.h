@@ -36,8 +36,12 @@ struct Array {
   bool is_transposed = false;  // `object` has the columns of `tensor` as its rows, with padding.
 };
 
-// Rejects anything but an array in the memory of the CPU or a CUDA device, of a known dtype.
+// Rejects anything but an array in the memory of the CPU, a GPU or an NPU, of a known dtype.
 Array view_array(std::string_view name, PyObject* object);
+
+// A dense array with the same elements, which its library copies if need be. normjit has no kernel
+// for such copies on an NPU.
+Object dense_copy(const Array& array);
 
 // Rejects an array that is not where `first` is.
 void require_same_location(const Array& array, const Array& first);

@@ -9,7 +9,13 @@ inline constexpr uint32_t kMajorVersion = 1;
 inline constexpr uint32_t kMinorVersion = 1;  // The first with the 8-bit floats.
 inline constexpr uint64_t kReadOnly = 1;
 
-enum class DeviceType : int32_t { cpu = 1, cuda = 2, cuda_host = 3, cuda_managed = 13 };
+enum class DeviceType : int32_t {
+  cpu = 1,
+  cuda = 2,
+  cuda_host = 3,
+  extension = 12,  // What torch_npu calls an NPU.
+  cuda_managed = 13
+};
 
 struct Device {
   DeviceType type;

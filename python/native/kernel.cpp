@@ -61,8 +61,13 @@ class Kernel {
                                       (threads_ ? to_python(*threads_) : none()).release()));
   }
 
-  Object run(PyObject* keywords) const {
-    const Given given = match(keywords);
+  Object run(PyObject* keywords) const { return run_on(match(keywords)); }
+
+ private:
+  // The caller's objects in the order of the operands; null for outputs that are to be allocated.
+  using Given = std::array<PyObject*, kMaxOperands>;
+
+  Object run_on(const Given& given, bool may_copy = true) const {
     std::vector<Array> arrays;
     arrays.reserve(specs().size());
     std::array<const Tensor*, kMaxOperands> inputs = {};
@@ -89,13 +94,21 @@ class Kernel {
         extents[index].count = extents[index].stride;
       }
     }
-    launch(arrays.front(), TensorLaunch(*kernel_, shapes.rows(), bindings));
+    const TensorLaunch prepared(*kernel_, shapes.rows(), bindings);
+    if (may_copy && prepared.needs_copies() && arrays.front().location.family == Family::ascend) {
+      return run_on_dense_inputs(given, arrays);
+    }
+    launch(arrays.front(), prepared);
     return collect_outputs(arrays, given);
   }
 
- private:
-  // The caller's objects in the order of the operands; null for outputs that are to be allocated.
-  using Given = std::array<PyObject*, kMaxOperands>;
+  Object run_on_dense_inputs(Given given, const std::vector<Array>& arrays) const {
+    std::vector<Object> copies;
+    for (size_t index = 0; !specs()[index].is_output; ++index) {
+      given[index] = copies.emplace_back(dense_copy(arrays[index]));
+    }
+    return run_on(given, false);
+  }
 
   const std::vector<OperandSpec>& specs() const { return kernel_->code.operands; }
 

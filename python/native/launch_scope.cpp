@@ -5,6 +5,11 @@
 namespace nj::python {
 namespace {
 
+// torch_npu's own launches wait in a queue on the host, which asking for its stream empties.
+bool has_host_queue(const Array& first) {
+  return first.location.family == Family::ascend && first.framework == Framework::torch;
+}
+
 normjit_run_options resources_of(const Array& first, int threads) {
   normjit_run_options resources = {};
   resources.threads = threads;
@@ -12,10 +17,13 @@ normjit_run_options resources_of(const Array& first, int threads) {
     if (threads == 0 && first.framework == Framework::torch) {
       use_torch_threads(resources);
     }
-  } else if (first.api != nullptr &&
-             first.api->current_stream(dlpack::DeviceType::cuda, first.location.device,
-                                       &resources.stream) != 0) {
-    throw PythonError();
+  } else if (first.api != nullptr && !has_host_queue(first)) {
+    const dlpack::DeviceType type = first.location.family == Family::cuda
+                                        ? dlpack::DeviceType::cuda
+                                        : dlpack::DeviceType::extension;
+    if (first.api->current_stream(type, first.location.device, &resources.stream) != 0) {
+      throw PythonError();
+    }
   }
   return resources;
 }
@@ -25,7 +33,9 @@ normjit_run_options resources_of(const Array& first, int threads) {
 LaunchScope::LaunchScope(const Array& first, int threads)
     : first_(first), resources_(resources_of(first, threads)) {
   if (first.location.family == Family::cuda) {
-    device_.emplace(cuda::primary_context(first.location.device));
+    gpu_.emplace(cuda::primary_context(first.location.device));
+  } else if (first.location.family == Family::ascend) {
+    npu_.emplace(first.location.device);
   }
 }
 
@@ -38,12 +48,23 @@ const normjit_run_options& LaunchScope::resources(size_t workspace_size) {
     resources_.workspace = const_cast<void*>(bytes.tensor.data);
     resources_.workspace_size = workspace_size;
   }
+  // This comes last, since even an allocation may have queued a fill.
+  if (has_host_queue(first_)) {
+    const WithGil gil;
+    const Object stream = call(framework_function("npu_stream"), to_python(first_.location.device));
+    resources_.stream = PyLong_AsVoidPtr(stream);
+  }
   return resources_;
 }
 
 void LaunchScope::finish() const {
-  if (device_ && first_.api == nullptr) {
+  if (first_.api != nullptr) {
+    return;
+  }
+  if (gpu_) {
     cuda::driver().synchronize_stream(resources_.stream);
+  } else if (npu_) {
+    ascend::wait_for(resources_.stream);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "python/native/array.h"
 #include "python/native/threads.h"
+#include "runtime/devices/ascend/context.h"
 #include "runtime/devices/cuda/context.h"
 
 namespace nj::python {
@@ -25,7 +26,8 @@ class LaunchScope {
   normjit_run_options resources_;
   Object workspace_;  // Declared before the next, to be released with the GIL.
   WithoutGil without_gil_;
-  std::optional<cuda::ContextScope> device_;
+  std::optional<cuda::ContextScope> gpu_;
+  std::optional<ascend::DeviceScope> npu_;
 };
 
 }  // namespace nj::python

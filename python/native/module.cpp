@@ -28,6 +28,7 @@ Object create_module() {
   bind_kernel(module);
   bind_kernel_plan(module);
   bind_operators(module);
+  bind_npu_operators(module);
   bind_model(module);
   bind_norm_shortcut(module);
   bind_plain_array(module);

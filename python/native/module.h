@@ -15,6 +15,7 @@ void bind_cache(PyObject* module);
 void bind_kernel(PyObject* module);
 void bind_kernel_plan(PyObject* module);
 void bind_operators(PyObject* module);
+void bind_npu_operators(PyObject* module);
 void bind_model(PyObject* module);
 void bind_norm_shortcut(PyObject* module);
 void bind_plain_array(PyObject* module);

@@ -1,64 +1,17 @@
-// normjit.ops. The rules are the runtime's.
-#include <algorithm>
+// PaddlePaddle's and PyTorch's operators in normjit.ops. The rules are the runtime's.
 #include <optional>
 #include <vector>
 
-#include "python/native/launch_scope.h"
 #include "python/native/module.h"
+#include "python/native/operator_call.h"
 #include "runtime/core/error.h"
 #include "runtime/operators/rules.h"
 
 namespace nj::python {
 namespace {
 
-using operators::Plan;
 using operators::TorchArguments;
 using Eps = std::optional<double>;
-
-// The arrays of one call. The first sets the device and the kind of the outputs.
-class Call {
- public:
-  Call() { arrays_.reserve(NORMJIT_MAX_INPUTS + NORMJIT_MAX_OUTPUTS); }  // References stay valid.
-
-  const Tensor& input(std::string_view name, PyObject* object) {
-    const Array& array = arrays_.emplace_back(view_array(name, object));
-    require_same_location(array, arrays_.front());
-    return array.tensor;
-  }
-
-  const Tensor* optional(std::string_view name, PyObject* object) {
-    return object == Py_None ? nullptr : &input(name, object);
-  }
-
-  // Returns the outputs, with None for those that the plan lacks.
-  Object run(Plan plan) {
-    const Array& first = arrays_.front();
-    size_t next = arrays_.size();
-    for (std::optional<operators::Argument>& output : plan.outputs) {
-      if (output) {
-        arrays_.push_back(
-            allocate_array(output->name, first, output->tensor.dtype, output->tensor.shape));
-        output->tensor = arrays_.back().tensor;
-      }
-    }
-    execute(plan, first);
-    Object outputs = Object::take(PyTuple_New(static_cast<Py_ssize_t>(plan.outputs.size())));
-    for (size_t index = 0; index < plan.outputs.size(); ++index) {
-      set_item(outputs, index, plan.outputs[index] ? hand_over(arrays_[next++], first) : none());
-    }
-    return outputs;
-  }
-
- private:
-  static void execute(const Plan& plan, const Array& first) {
-    LaunchScope scope(first, 0);
-    const operators::Execution execution(plan, {.family = first.location.family});
-    execution.run(scope.resources(execution.workspace_size()));
-    scope.finish();
-  }
-
-  std::vector<Array> arrays_;
-};
 
 // A sequence of sizes, or one size.
 Dims read_sizes(std::string_view name, PyObject* object) {
@@ -77,15 +30,9 @@ Dims read_sizes(std::string_view name, PyObject* object) {
   return read_shape(name, sizes.data(), sizes.size());
 }
 
-Gradients read_output_mask(PyObject* object) {
-  if (PySequence_Check(object) == 0 || PySequence_Size(object) != 3) {
-    PyErr_Clear();
-    reject("output_mask is {}, but must be three booleans", repr(object));
-  }
-  const auto bit = [&](int index) {
-    return check_result(PyObject_IsTrue(Object::take(PySequence_GetItem(object, index)))) != 0;
-  };
-  return {.x = bit(0), .weight = bit(1), .bias = bit(2)};
+Gradients read_gradients(PyObject* output_mask) {
+  const std::vector<bool> mask = read_output_mask(output_mask, 3);
+  return {.x = mask[0], .weight = mask[1], .bias = mask[2]};
 }
 
 Eps read_eps(PyObject* object) {
@@ -106,7 +53,7 @@ struct TorchObjects {
   PyObject* weight = Py_None;
   PyObject* bias = Py_None;
 
-  TorchArguments read(Call& call, Eps eps = {}) const {
+  TorchArguments read(OperatorCall& call, Eps eps = {}) const {
     return {.input = call.input("input", input),
             .normalized_shape = read_sizes("normalized_shape", normalized_shape),
             .weight = call.optional("weight", weight),
@@ -122,7 +69,7 @@ Object fused_rms_norm_ext(const Arguments& arguments) {
   PyObject* unused_name = nullptr;
   arguments.parse("OO|dO:fused_rms_norm_ext", {"x", "scale", "epsilon", "name"}, x, scale, epsilon,
                   unused_name);
-  Call call;
+  OperatorCall call;
   const Tensor& first = call.input("x", x);
   return call.run(operators::fused_rms_norm_ext(first, call.input("scale", scale), epsilon));
 }
@@ -133,23 +80,10 @@ Object fast_ln(const Arguments& arguments) {
   PyObject* bias = nullptr;
   double epsilon = 1e-5;
   arguments.parse("OOO|d:fast_ln", {"x", "scale", "bias", "epsilon"}, x, scale, bias, epsilon);
-  Call call;
+  OperatorCall call;
   const Tensor& first = call.input("x", x);
   return call.run(
       operators::fast_ln(first, call.input("scale", scale), call.input("bias", bias), epsilon));
-}
-
-Object npu_add_rms_norm(const Arguments& arguments) {
-  PyObject* x1 = nullptr;
-  PyObject* x2 = nullptr;
-  PyObject* gamma = nullptr;
-  double epsilon = 1e-6;
-  arguments.parse("OOO|d:npu_add_rms_norm", {"x1", "x2", "gamma", "epsilon"}, x1, x2, gamma,
-                  epsilon);
-  Call call;
-  const Tensor& first = call.input("x1", x1);
-  return call.run(operators::npu_add_rms_norm(first, call.input("x2", x2),
-                                              call.input("gamma", gamma), epsilon));
 }
 
 Object layer_norm(const Arguments& arguments) {
@@ -157,7 +91,7 @@ Object layer_norm(const Arguments& arguments) {
   double eps = 1e-5;
   arguments.parse("OO|OOd:layer_norm", {"input", "normalized_shape", "weight", "bias", "eps"},
                   given.input, given.normalized_shape, given.weight, given.bias, eps);
-  Call call;
+  OperatorCall call;
   return item(call.run(operators::layer_norm(given.read(call, eps))), 0);
 }
 
@@ -166,7 +100,7 @@ Object native_layer_norm(const Arguments& arguments) {
   double eps = 0;
   arguments.parse("OOOOd:native_layer_norm", {"input", "normalized_shape", "weight", "bias", "eps"},
                   given.input, given.normalized_shape, given.weight, given.bias, eps);
-  Call call;
+  OperatorCall call;
   return call.run(operators::native_layer_norm(given.read(call, eps)));
 }
 
@@ -181,11 +115,11 @@ Object native_layer_norm_backward(const Arguments& arguments) {
       {"grad_out", "input", "normalized_shape", "mean", "rstd", "weight", "bias", "output_mask"},
       grad_out, given.input, given.normalized_shape, mean, rstd, given.weight, given.bias,
       output_mask);
-  Call call;
+  OperatorCall call;
   const TorchArguments forward = given.read(call);
   return call.run(operators::native_layer_norm_backward(
       forward, call.input("grad_out", grad_out), call.input("mean", mean), call.input("rstd", rstd),
-      read_output_mask(output_mask)));
+      read_gradients(output_mask)));
 }
 
 Object rms_norm(const Arguments& arguments) {
@@ -193,7 +127,7 @@ Object rms_norm(const Arguments& arguments) {
   PyObject* eps = Py_None;
   arguments.parse("OO|OO:rms_norm", {"input", "normalized_shape", "weight", "eps"}, given.input,
                   given.normalized_shape, given.weight, eps);
-  Call call;
+  OperatorCall call;
   return item(call.run(operators::rms_norm(given.read(call, read_eps(eps)))), 0);
 }
 
@@ -216,9 +150,6 @@ void bind_operators(PyObject* module) {
   define<fast_ln>(module, "fast_ln",
                   "fast_ln(x, scale, bias, epsilon=1e-5)\n--\n\n"
                   "PaddlePaddle's LayerNorm over the last axis. Returns (y, mean, invvar).");
-  define<npu_add_rms_norm>(module, "npu_add_rms_norm",
-                           "npu_add_rms_norm(x1, x2, gamma, epsilon=1e-6)\n--\n\n"
-                           "torch_npu's RMSNorm of x1 + x2. Returns (y, rstd, x).");
   define<layer_norm>(module, "layer_norm",
                      "layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-5)\n--\n\n"
                      "PyTorch's LayerNorm. Returns y.");

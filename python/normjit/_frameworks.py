@@ -103,10 +103,55 @@ def transposed(columns: Any, rows: int) -> Any:
     return columns.T[:rows, :]
 
 
+def contiguous(array: Any) -> Any:
+    """Returns a dense copy, if the array's library can make one."""
+    if hasattr(array, "contiguous"):
+        return array.contiguous()
+    namespace = _namespace(array)
+    return namespace.ascontiguousarray(array) if hasattr(namespace, "ascontiguousarray") else array
+
+
+def as_float32(array: Any) -> Any:
+    if classify(type(array)).framework == Framework.TORCH:
+        return array.detach().float()
+    namespace = _namespace(array)
+    if not hasattr(namespace, "astype"):
+        raise ArgumentError(f"cannot convert a {type(array).__name__}: its library has no astype()")
+    return namespace.astype(array, namespace.float32)
+
+
+def reciprocal(array: Any) -> Any:
+    return 1 / as_float32(array)
+
+
+# CANN's formats whose memory is what the strides say: NCHW, NHWC, ND, HWCN, NDHWC, NCDHW, NC, NCL.
+_PLAIN_NPU_FORMATS = (0, 1, 2, 16, 27, 30, 35, 47)
+
+
+def check_npu_tensor(name: str, tensor: Any) -> None:
+    """Checks a tensor of PyTorch's whose DLPack device type could be any vendor's."""
+    torch_npu = sys.modules.get("torch_npu")
+    if torch_npu is None or tensor.device.type != "npu":
+        raise ArgumentError(
+            f"{name} is on {tensor.device}, but must be on the CPU, a CUDA device or an NPU"
+        )
+    if torch_npu.get_npu_format(tensor) not in _PLAIN_NPU_FORMATS:
+        raise ArgumentError(
+            f"{name} has one of the NPU's internal formats, such as FRACTAL_NZ; "
+            f"convert it with torch_npu.npu_format_cast({name}, 2)"
+        )
+
+
+def npu_stream(device: int) -> int:
+    """Returns torch_npu's current stream, once all that it has queued is on that stream."""
+    stream: int = sys.modules["torch_npu"]._C._npu_getCurrentRawStream(device)
+    return stream
+
+
 def explain_refusal(array: Any, error: BaseException) -> str:
     """Ends a sentence that starts with the name of an array that could not be exported."""
     if getattr(array, "is_meta", False):
-        return "is on the meta device, but must be on the CPU or a CUDA device"
+        return "is on the meta device, but must be on the CPU, a CUDA device or an NPU"
     return f"cannot be viewed through DLPack: {str(error).partition(chr(10))[0]}"
 
 

@@ -11,6 +11,11 @@ from normjit.lib._native import (
     native_layer_norm,
     native_layer_norm_backward,
     npu_add_rms_norm,
+    npu_add_rms_norm_dynamic_quant,
+    npu_add_rms_norm_quant,
+    npu_gemma_rms_norm,
+    npu_rms_norm,
+    npu_rms_norm_backward,
     rms_norm,
 )
 
@@ -21,5 +26,10 @@ __all__ = [
     "native_layer_norm",
     "native_layer_norm_backward",
     "npu_add_rms_norm",
+    "npu_add_rms_norm_dynamic_quant",
+    "npu_add_rms_norm_quant",
+    "npu_gemma_rms_norm",
+    "npu_rms_norm",
+    "npu_rms_norm_backward",
     "rms_norm",
 ]

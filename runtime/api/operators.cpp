@@ -4,6 +4,7 @@
 #include "runtime/api/boundary.h"
 #include "runtime/api/sized_struct.h"
 #include "runtime/devices/device.h"
+#include "runtime/operators/npu_rules.h"
 #include "runtime/operators/rules.h"
 
 namespace nj::operators {
@@ -107,6 +108,18 @@ Plan plan_call(const normjit_call* given_call) {
     case NORMJIT_NPU_ADD_RMS_NORM: {
       const Arguments given(call, {"x1", "x2", "gamma"});
       return npu_add_rms_norm(given[0], given[1], given[2], given.eps());
+    }
+    case NORMJIT_NPU_RMS_NORM: {
+      const Arguments given(call, {"self", "gamma"});
+      return npu_rms_norm(given[0], given[1], given.eps());
+    }
+    case NORMJIT_NPU_GEMMA_RMS_NORM: {
+      const Arguments given(call, {"self", "gamma"});
+      return npu_gemma_rms_norm(given[0], given[1], given.eps());
+    }
+    case NORMJIT_NPU_RMS_NORM_BACKWARD: {
+      const Arguments given(call, {"dy", "self", "gamma", "rstd"});
+      return npu_rms_norm_backward(given[0], given[1], given[2], given[3]);
     }
     case NORMJIT_LAYER_NORM:
       return layer_norm(Arguments(call, {"input", "weight", "bias"}).torch(0, 1));

@@ -48,7 +48,9 @@ void copy_block(Family family, const BlockCopy& block, void* stream) {
   } else if (family == Family::cuda) {
     cuda::copy_block(block, stream);
   } else {
-    fail(NORMJIT_UNSUPPORTED, "on {}, the normalized axes must be dense and not empty",
+    fail(NORMJIT_UNSUPPORTED,
+         "on {}, the normalized axes must be dense and not empty, and a sum over rows needs "
+         "leading axes that merge into two",
          name_of(family));
   }
 }

@@ -5,6 +5,7 @@
 
 #include "runtime/api/memory_check.h"
 #include "runtime/core/error.h"
+#include "runtime/devices/ascend/context.h"
 #include "runtime/devices/cuda/context.h"
 #include "runtime/host/float_mode.h"
 #include "runtime/host/per_thread.h"
@@ -30,11 +31,18 @@ struct KernelKeyHash {
   }
 };
 
+int current_device(Family family) {
+  if (family == Family::cpu) {
+    return 0;
+  }
+  return family == Family::cuda ? cuda::current_device() : ascend::current_device();
+}
+
 KernelKey key_of(const Plan& plan, const Target& target) {
   KernelKey key{.op = plan.op,
                 .dtypes = plan.dtypes,
                 .target = target,
-                .device = target.family == Family::cuda ? cuda::current_device() : 0};
+                .device = current_device(target.family)};
   key.op.eps = 0;
   return key;
 }
@@ -77,18 +85,21 @@ const normjit_kernel& kernel_for(const Plan& plan, const Target& target) {
   return *kernel;
 }
 
-const Argument& find_argument(const Plan& plan, Operand operand) {
+const Argument& find_argument(const Plan& plan, const OperandSpec& spec) {
+  const auto is_it = [&](const Argument& argument) {
+    return plan.op.steps.empty() ? argument.operand == spec.slot : argument.in_chain == spec.name;
+  };
   for (const Argument& input : plan.inputs) {
-    if (input.operand == operand) {
+    if (is_it(input)) {
       return input;
     }
   }
   for (const std::optional<Argument>& output : plan.outputs) {
-    if (output && output->operand == operand) {
+    if (output && is_it(*output)) {
       return *output;
     }
   }
-  fail(NORMJIT_INTERNAL_ERROR, "the operator gave no tensor for {}", fixed_name(operand));
+  fail(NORMJIT_INTERNAL_ERROR, "the operator gave no tensor for {}", spec.name);
 }
 
 // Operators keep a statistic flat, or with the leading axes followed by ones.
@@ -135,10 +146,10 @@ Execution::Execution(const Plan& plan, const Target& target) : plan_(plan), fami
 }
 
 Binding Execution::bind(const OperandSpec& spec) {
-  const Argument& argument = find_argument(plan_, spec.slot);
+  const Argument& argument = find_argument(plan_, spec);
   const Tensor* tensor = &argument.tensor;
   if (spec.layout == Layout::row) {
-    Tensor& view = statistics_.at(spec.slot == Operand::mean ? 0 : 1);
+    Tensor& view = statistics_.at(statistic_count_++);
     view = shaped_like_rows(argument.tensor, plan_.rows);
     tensor = &view;
   }

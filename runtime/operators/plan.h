@@ -12,11 +12,12 @@ namespace nj::operators {
 // A tensor under the name that the operator has for it.
 struct Argument {
   std::string_view name;
-  Operand operand;
+  Operand operand = Operand::x;
   Tensor tensor;
+  std::string in_chain = {};  // If the op has steps, this names the operand instead.
 };
 
-// What `Op::dtypes` would hold, in a form that is quick to build and to compare.
+// What a short form's `dtypes` would hold, in a form that is quick to build and to compare.
 struct Dtypes {
   std::array<std::optional<DType>, kFixedNames.size()> of_operands = {};  // By slot.
   std::optional<DType> normalized = {};
@@ -45,6 +46,7 @@ class Execution {
   Execution& operator=(const Execution&) = delete;
 
   size_t workspace_size() const { return launch_ ? launch_->workspace_size() : 0; }
+  bool needs_copies() const { return launch_ && launch_->needs_copies(); }
 
   void run(const normjit_run_options& resources) const;
 
@@ -54,7 +56,8 @@ class Execution {
 
   const Plan& plan_;
   Family family_;
-  std::array<Tensor, 2> statistics_;  // The mean and rstd, shaped like the plan's rows.
+  std::array<Tensor, 2> statistics_;  // Such as the mean and rstd, shaped like the plan's rows.
+  size_t statistic_count_ = 0;
   std::vector<Binding> bindings_;
   std::optional<TensorLaunch> launch_;  // None if there is nothing to compute.
 };

@@ -1,101 +1,14 @@
 #include "runtime/operators/rules.h"
 
-#include <cmath>
 #include <limits>
 
 #include "runtime/core/error.h"
+#include "runtime/operators/rule_parts.h"
 
 namespace nj::operators {
 namespace {
 
 constexpr double kDefaultEps = 1e-5;
-constexpr double kDefaultNpuEps = 1e-6;
-
-// ---- Checks ----
-
-void require_real(std::string_view name, const Tensor& tensor) {
-  if (!is_real(tensor.dtype)) {
-    reject("{} has dtype {}, but must have f16, bf16, f32 or f64", name,
-           array_dtype_name(tensor.dtype));
-  }
-}
-
-void require_dtype(std::string_view name, const Tensor& tensor, DType dtype,
-                   std::string_view source) {
-  if (tensor.dtype != dtype) {
-    reject("{} has dtype {}, but must have {}, as {} does", name, name_of(tensor.dtype),
-           name_of(dtype), source);
-  }
-}
-
-void require_shape(std::string_view name, const Tensor& tensor, const Dims& shape,
-                   std::string_view source) {
-  if (tensor.shape != shape) {
-    reject("{} has shape {}, but must have {}, like {}", name, tensor.shape.text(), shape.text(),
-           source);
-  }
-}
-
-void require_rank(std::string_view name, const Tensor& tensor, size_t least) {
-  if (tensor.rank() < least) {
-    reject("{} has shape {}, but must have rank {} or more", name, tensor.shape.text(), least);
-  }
-}
-
-double require_finite(std::string_view name, double value) {
-  if (!std::isfinite(value)) {
-    reject("{} is {}, but must be finite", name, value);
-  }
-  return value;
-}
-
-// ---- Building a plan ----
-
-void add_input(Plan& plan, std::string_view name, Operand operand, const Tensor* tensor) {
-  if (tensor == nullptr) {
-    return;
-  }
-  if (!is_complex(plan.op.dtype) || !is_complex(tensor->dtype)) {
-    require_real(name, *tensor);
-  }
-  plan.dtypes.of_operands[index_of(operand)] = tensor->dtype;
-  plan.op.weight = plan.op.weight || operand == Operand::weight;
-  plan.op.bias = plan.op.bias || operand == Operand::bias;
-  plan.op.residual = plan.op.residual || operand == Operand::residual;
-  plan.inputs.push_back({.name = name, .operand = operand, .tensor = *tensor});
-}
-
-void add_output(Plan& plan, std::string_view name, Operand operand, DType dtype, const Dims& shape,
-                bool present = true) {
-  std::optional<Argument>& output = plan.outputs.emplace_back();
-  if (present) {
-    output = {.name = name, .operand = operand, .tensor = dense_tensor(nullptr, dtype, shape)};
-    plan.dtypes.of_operands[index_of(operand)] = dtype;
-    plan.op.stats = operand == Operand::rstd ? Stats::output : plan.op.stats;
-  }
-}
-
-// A plan that normalizes the last `axes` axes of `x`, and has no operands yet.
-Plan start(Norm norm, std::string_view name, const Tensor& x, size_t axes) {
-  const int64_t hidden = x.shape.last(axes).product();
-  if (hidden > kMaxHidden) {
-    reject("{} has rows of {} elements, but may have at most {}", name, hidden, kMaxHidden);
-  }
-  Plan plan{.op = {.norm = norm, .hidden = hidden, .dtype = x.dtype, .weight = false},
-            .rows = x.shape.first(x.rank() - axes)};
-  plan.inputs.reserve(NORMJIT_MAX_INPUTS);
-  plan.outputs.reserve(NORMJIT_MAX_OUTPUTS);
-  return plan;
-}
-
-// The shape of `x` with its normalized axes set to 1.
-Dims kept_shape(const Plan& plan, const Tensor& x) {
-  Dims shape = plan.rows;
-  while (shape.size() < x.rank()) {
-    shape.push_back(1);
-  }
-  return shape;
-}
 
 // ---- What PyTorch's operators share ----
 
@@ -162,16 +75,6 @@ DType layer_norm_parameter_dtype(const TorchArguments& arguments) {
   return first->dtype;
 }
 
-void add_statistic_input(Plan& plan, std::string_view name, Operand operand,
-                         const Tensor& statistic, const Tensor& input) {
-  const Dims kept = kept_shape(plan, input);
-  if (statistic.shape != kept && statistic.shape != Dims{plan.rows.product()}) {
-    reject("{} has shape {}, but must have {}, as the forward operator gives it", name,
-           statistic.shape.text(), kept.text());
-  }
-  add_input(plan, name, operand, &statistic);
-}
-
 void add_parameter_gradient(Plan& plan, Operand gradient, const Tensor* parameter, bool wanted) {
   if (!wanted) {
     plan.outputs.emplace_back();
@@ -220,29 +123,6 @@ Plan fast_ln(const Tensor& x, const Tensor& scale, const Tensor& bias,
   add_output(plan, "y", Operand::y, scale.dtype, x.shape);
   add_output(plan, "mean", Operand::mean, DType::f32, {plan.rows.product()});
   add_output(plan, "invvar", Operand::rstd, DType::f32, {plan.rows.product()});
-  return plan;
-}
-
-Plan npu_add_rms_norm(const Tensor& x1, const Tensor& x2, const Tensor& gamma,
-                      std::optional<double> epsilon) {
-  require_real("x1", x1);
-  require_rank("gamma", gamma, 1);
-  if (gamma.rank() > x1.rank()) {
-    reject("gamma has shape {}, but may have no more axes than x1, which has shape {}",
-           gamma.shape.text(), x1.shape.text());
-  }
-  require_shape("x2", x2, x1.shape, "x1");
-  require_shape("gamma", gamma, x1.shape.last(gamma.rank()), "the last axes of x1");
-  Plan plan = start(Norm::rms, "x1", x1, gamma.rank());
-  plan.op.eps = require_finite("epsilon", epsilon.value_or(kDefaultNpuEps));
-  plan.op.rounding = Rounding::before_weight;
-  plan.dtypes.normalized = gamma.dtype;
-  add_input(plan, "x1", Operand::x, &x1);
-  add_input(plan, "x2", Operand::residual, &x2);
-  add_input(plan, "gamma", Operand::weight, &gamma);
-  add_output(plan, "y", Operand::y, gamma.dtype, x1.shape);
-  add_output(plan, "rstd", Operand::rstd, DType::f32, kept_shape(plan, x1));
-  add_output(plan, "x", Operand::sum, gamma.dtype, x1.shape);
   return plan;
 }
 

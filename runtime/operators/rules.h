@@ -1,4 +1,4 @@
-// The shape and dtype rules of the framework operators, which docs/operators.md lists. Each
+// The shape and dtype rules of PaddlePaddle's and PyTorch's operators: see docs/operators.md. Each
 // function checks its arguments and plans the call. A null pointer is an absent tensor.
 #pragma once
 
@@ -10,9 +10,6 @@ Plan fused_rms_norm_ext(const Tensor& x, const Tensor& scale, std::optional<doub
 
 Plan fast_ln(const Tensor& x, const Tensor& scale, const Tensor& bias,
              std::optional<double> epsilon);
-
-Plan npu_add_rms_norm(const Tensor& x1, const Tensor& x2, const Tensor& gamma,
-                      std::optional<double> epsilon);
 
 // What PyTorch's operators share.
 struct TorchArguments {

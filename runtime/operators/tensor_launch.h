@@ -40,6 +40,7 @@ class TensorLaunch {
   TensorLaunch(const normjit_kernel& kernel, const Dims& rows, std::span<const Binding> bindings);
 
   size_t workspace_size() const { return kernel_workspace_ + copies_size_; }
+  bool needs_copies() const { return copies_size_ > 0; }
 
   // Takes the workspace, the stream and the threads from `resources`.
   void run(const normjit_run_options& resources, const KernelParameters& parameters) const;

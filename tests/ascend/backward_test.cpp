@@ -40,7 +40,7 @@ TEST_CASE("column sums hold in each tiling, and only a spilled one changes their
     return Rig(setup).run();
   };
   CHECK(same_bits(run_within(38000, "read once", "kept for runs"), whole));
-  CHECK(same_bits(run_within(16000, "read in each sweep", "kept for runs"), whole));
+  CHECK(same_bits(run_within(29000, "read in each sweep", "kept for runs"), whole));
   const Data spilled = run_within(6000, "read in each sweep", "added to the workspace");
   CHECK(same_bits(spilled.at(Operand::dx).values(), whole.at(Operand::dx).values()));
 }

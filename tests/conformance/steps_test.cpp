@@ -181,6 +181,7 @@ TEST_CASE("a stride along the axis that an operand is shared over is refused") {
 TEST_CASE("any chain meets the contract") {
   std::mt19937_64 engine(14);
   const uint64_t count = target().family == Family::cpu ? 200 : 50;
+  uint64_t passed_at_once = 0;
   for (uint64_t seed = 0; seed < count; ++seed) {
     const Op op = random_op_for(target(), engine, random_chain);
     const auto inner = static_cast<int64_t>(1 + (seed % 5));
@@ -189,6 +190,7 @@ TEST_CASE("any chain meets the contract") {
     const Data inputs = random_inputs(op, rows, {.seed = seed, .inner = inner});
     const Data outputs = launch(op, rows, inputs, {.inner = inner});
     if (check_contract(op, rows, inputs, outputs, kSampleSize).passed()) {
+      ++passed_at_once;
       continue;
     }
     // One close rounding before a norm moves its whole row, and these rows are few. So the share
@@ -197,6 +199,7 @@ TEST_CASE("any chain meets the contract") {
     CHECK_MESSAGE(but_for_the_share.passed(), but_for_the_share.failure);
     check_chain(op, ceil_div(rows_for(op, kContractSampleSize), inner), inner, seed);
   }
+  CHECK(passed_at_once > count / 2);
 }
 
 }  // namespace

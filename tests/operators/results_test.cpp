@@ -149,6 +149,25 @@ TEST_CASE("npu_add_rms_norm rounds the sum and the normalized value to the dtype
   check(Problem({512}, kRow, fmt::format(R"({}, "dtype": "bf16")", kOp), Order::dense));
 }
 
+TEST_CASE("npu_rms_norm and Gemma's form round once, and keep rstd in f32") {
+  constexpr std::string_view kOp = R"("norm": "rms", "eps": 1e-6, "stats": "output")";
+  for_each_problem(kRow, kOp, {R"("dtype": "f16", "dtypes": {"weight": "f32"})"},
+                   [](const Problem& p) {
+                     p.check(ops::npu_rms_norm(p[x], p[weight]), {{y, p.whole}, {rstd, p.kept}});
+                   });
+  for_each_problem(kRow, kOp, {R"("dtype": "bf16", "weight_offset": 1)"}, [](const Problem& p) {
+    p.check(ops::npu_gemma_rms_norm(p[x], p[weight]), {{y, p.whole}, {rstd, p.kept}});
+  });
+}
+
+TEST_CASE("npu_rms_norm_backward gives dgamma in f32") {
+  for_each_problem(kRow, R"("norm": "rms", "backward": ["x", "weight"])",
+                   {R"("dtype": "bf16", "dtypes": {"dweight": "f32"})"}, [](const Problem& p) {
+                     p.check(ops::npu_rms_norm_backward(p[dy], p[x], p[weight], p[rstd]),
+                             {{dx, p.whole}, {dweight, kRow}});
+                   });
+}
+
 TEST_CASE("native_layer_norm's statistics have the input's dtype, unless it is mixed") {
   for_each_problem(kRow, R"("norm": "layer", "bias": true, "eps": 0.25, "stats": "output")",
                    {R"("dtype": "bf16", "dtypes": {"mean": "bf16", "rstd": "bf16"})",

@@ -64,6 +64,17 @@ TEST_CASE("npu_add_rms_norm's rules") {
   refuses(ops::npu_add_rms_norm(kX, kX, of(f16, {})), "gamma has shape [], but must have rank 1");
 }
 
+TEST_CASE("the rules of npu_rms_norm and its backward") {
+  refuses(ops::npu_rms_norm(kX, of(f16, {4})),
+          "gamma has shape [4], but must have [8], like the last axes of self");
+  refuses(ops::npu_gemma_rms_norm(of(c64, {8}), kParameter), "self has dtype c64");
+  const ops::Tensor statistic = of(f32, {5, 1});
+  refuses(ops::npu_rms_norm_backward(of(f16, {4, 8}), kX, kParameter, statistic),
+          "dy has shape [4, 8], but must have [5, 8]");
+  refuses(ops::npu_rms_norm_backward(kX, kX, kParameter, of(f16, {5, 1})), "rstd has dtype f16");
+  refuses(ops::npu_rms_norm_backward(kX, kX, kParameter, of(f32, {4})), "rstd has shape [4]");
+}
+
 TEST_CASE("the rules of PyTorch's forward operators") {
   refuses(ops::layer_norm(kX, {}), "Expected normalized_shape to be at least 1-dimensional");
   refuses(ops::layer_norm(kX, {-8}), "normalized_shape has the sizes [-8]");
@@ -174,8 +185,8 @@ TEST_CASE("a malformed call is refused") {
   refuses_call(&call, "scale must not be null");
   call.inputs[2] = &kX;
   refuses_call(&call, "inputs[2] is set, but this operator has 2 inputs");
-  call.which = static_cast<normjit_operator>(7);
-  refuses_call(&call, "which is 7");
+  call.which = static_cast<normjit_operator>(10);
+  refuses_call(&call, "which is 10");
 
   ops::Tensor deep = kX;
   deep.ndim = NORMJIT_MAX_RANK + 1;

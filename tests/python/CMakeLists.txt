@@ -17,3 +17,9 @@ normjit_test(python_cuda_double
   COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/cuda_double/test_devices.py
     ${CMAKE_CURRENT_SOURCE_DIR}/cuda_double/test_steps.py
   ENVIRONMENT ${environment} LD_LIBRARY_PATH=${NORMJIT_CUDA_DOUBLE_DIR} CUDA_DOUBLE_DEVICES=90,90)
+
+normjit_test(python_npu_double
+  COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/npu/test_arrays.py
+    ${CMAKE_CURRENT_SOURCE_DIR}/npu/test_torch_npu.py
+  ENVIRONMENT PYTHONPATH=${NORMJIT_PYTHON_PATH}:${PROJECT_SOURCE_DIR}/tests/support/ascend/python
+    OMP_WAIT_POLICY=passive ASCEND_HOME_PATH=${NORMJIT_CANN_DOUBLE_DIR})

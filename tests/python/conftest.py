@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-# These run only when named, with the driver double on the library path.
-collect_ignore = ["cuda_double"]
+# These run only when named, with a device or its double at hand.
+collect_ignore = ["cuda_double", "npu"]
 
 
 @pytest.fixture(autouse=True)

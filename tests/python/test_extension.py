@@ -27,14 +27,15 @@ def test_it_is_built_for_the_stable_abi():
 def test_an_operator_takes_the_keywords_and_defaults_of_its_signature(name):
     x, weight, statistic = torch.randn(2, 8) / 1000, torch.randn(8), torch.rand(2, 1)
     values = {"normalized_shape": [8], "eps": 0.5, "output_mask": [True] * 3}
-    values |= dict.fromkeys(["x", "x1", "x2", "input", "grad_out"], x)
-    values |= dict.fromkeys(["scale", "gamma", "weight", "bias"], weight)
+    values |= dict.fromkeys(["x", "x1", "x2", "input", "self", "grad_out", "dy"], x)
+    values |= dict.fromkeys(["scale", "gamma", "weight", "bias", "scales1", "zero_points1"], weight)
     values |= dict.fromkeys(["mean", "rstd"], statistic)
     operator = getattr(normjit.ops, name)
     parameters = inspect.signature(operator).parameters
     required = {key: values[key] for key, each in parameters.items() if each.default is each.empty}
     everything = {key: required.get(key, each.default) for key, each in parameters.items()}
-    expected = operator(*everything.values())
+    by_position = [key for key, each in parameters.items() if each.kind != each.KEYWORD_ONLY]
+    expected = operator(*(everything[key] for key in by_position))
     torch.testing.assert_close(operator(**everything), expected, rtol=0, atol=0)
     torch.testing.assert_close(operator(**required), expected, rtol=0, atol=0)
 

@@ -19,7 +19,6 @@ struct MemoryAndStreams {
   AclCall<void*> free{library, "aclrtFree"};
   AclCall<void*, size_t, const void*, size_t, int> copy{library, "aclrtMemcpy"};
   AclCall<void**> create_stream{library, "aclrtCreateStream"};
-  AclCall<void*> synchronize{library, "aclrtSynchronizeStream"};
   AclCall<void*> destroy_stream{library, "aclrtDestroyStream"};
 };
 
@@ -34,7 +33,7 @@ class AscendSession final : public Session {
   AscendSession& operator=(const AscendSession&) = delete;
 
   ~AscendSession() override {
-    calls_.synchronize.status(stream_);
+    ascend::acl().synchronize_stream.status(stream_);
     calls_.destroy_stream.status(stream_);
   }
 
@@ -45,22 +44,22 @@ class AscendSession final : public Session {
   }
 
   void upload(void* device, const void* host, size_t bytes) override {
-    calls_.synchronize(stream_);
+    ascend::acl().synchronize_stream(stream_);
     calls_.copy(device, bytes, host, bytes, kHostToDevice);
   }
 
   void download(void* host, const void* device, size_t bytes) override {
-    calls_.synchronize(stream_);
+    ascend::acl().synchronize_stream(stream_);
     calls_.copy(host, bytes, device, bytes, kDeviceToHost);
   }
 
   void* stream() override { return stream_; }
 
   double time(const std::function<void()>& work) override {
-    calls_.synchronize(stream_);
+    ascend::acl().synchronize_stream(stream_);
     return wall_seconds([&] {
       work();
-      calls_.synchronize(stream_);
+      ascend::acl().synchronize_stream(stream_);
     });
   }
 

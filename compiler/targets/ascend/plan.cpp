@@ -471,7 +471,7 @@ class Planner {
       column = fmt::format("column / {}", node.group);
     }
     const std::string name = program_.operand_name(node.operand);
-    const std::string place = fmt::format("{}.at(batch, {})", name, column);
+    std::string place = fmt::format("{}.at(batch, {})", name, column);
     const OperandType& type = program_.operands[node.operand];
     if (type.addressing != Addressing::indexed) {
       return place;

@@ -18,8 +18,8 @@ using cann::kDataBlockBytes;
 
 constexpr int64_t kMaxRows = 248;  // One vector instruction covers a column of them all.
 constexpr int64_t kMaxChunk = 16384;
-// Below this, the copies are so short that a second read of the row costs less.
-constexpr int64_t kMinStagedChunk = 512;
+// Below this, the copies are so short that it costs less to keep less.
+constexpr int64_t kShortestGoodChunk = 512;
 // With two buffers, the copy pipe works one batch ahead. More let each operand have two.
 constexpr int64_t kFewestQueueBuffers = 2;
 constexpr int64_t kMostQueueBuffers = 4;
@@ -80,9 +80,11 @@ class Search {
     Tiling tiling = untiled(residence);
     const auto widest =
         static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(program_.width - 1)));
-    const int64_t narrowest = residence == Residence::staged
-                                  ? kMinStagedChunk
-                                  : std::max(kRepeatFloats, program_.largest_group());
+    const bool has_fallback = residence == Residence::staged ||
+                              (residence == Residence::streamed &&
+                               std::ranges::any_of(program_.operands, &OperandType::is_column_sum));
+    const int64_t narrowest =
+        has_fallback ? kShortestGoodChunk : std::max(kRepeatFloats, program_.largest_group());
     for (tiling.chunk = std::min(widest, kMaxChunk); tiling.chunk >= narrowest; tiling.chunk /= 2) {
       tiling.pitch = tiling.chunk;
       if (fits_with_any_queues(tiling)) {

@@ -69,6 +69,40 @@ def fast_ln(
 def npu_add_rms_norm(
     x1: _Array, x2: Any, gamma: Any, epsilon: float = 1e-6
 ) -> tuple[_Array, _Array, _Array]: ...
+def npu_rms_norm(self: _Array, gamma: Any, epsilon: float = 1e-6) -> tuple[_Array, _Array]: ...
+def npu_gemma_rms_norm(
+    self: _Array, gamma: Any, epsilon: float = 1e-6
+) -> tuple[_Array, _Array]: ...
+def npu_rms_norm_backward(
+    dy: _Array, self: Any, gamma: Any, rstd: Any
+) -> tuple[_Array, _Array]: ...
+def npu_add_rms_norm_quant(
+    x1: _Array,
+    x2: Any,
+    gamma: Any,
+    scales1: Any,
+    zero_points1: Any,
+    beta: Any = None,
+    scales2: Any = None,
+    zero_points2: Any = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-6,
+    div_mode: bool = True,
+    dst_type: Any = None,
+) -> tuple[_Array, _Array | None, _Array]: ...
+def npu_add_rms_norm_dynamic_quant(
+    x1: _Array,
+    x2: Any,
+    gamma: Any,
+    *,
+    smooth_scale1: Any = None,
+    smooth_scale2: Any = None,
+    beta: Any = None,
+    epsilon: float = 1e-6,
+    output_mask: Sequence[bool] | None = None,
+    y_dtype: Any = None,
+) -> tuple[_Array | None, _Array | None, _Array, _Array | None, _Array | None]: ...
 def layer_norm(
     input: _Array, normalized_shape: _Shape, weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> _Array: ...

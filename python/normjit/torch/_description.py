@@ -73,11 +73,24 @@ def compiled(text: str, target: str) -> _native.Kernel:
     return _native.Kernel(text, target)
 
 
+def has_kernels(tensor: torch.Tensor) -> bool:
+    return tensor.is_cpu or tensor.is_cuda or tensor.device.type == "npu"
+
+
+@functools.lru_cache(_REMEMBERED)
+def _compiled_on_npu(text: str, device: torch.device) -> _native.Kernel:
+    # A thread that has no NPU yet would otherwise open the first.
+    with torch.get_device_module(device).device(device.index):
+        return _native.Kernel(text, "ascend")
+
+
 def kernel_for(text: str, first: torch.Tensor) -> _native.Kernel:
     """The kernel for the device of a call's first tensor."""
-    if not (first.is_cpu or first.is_cuda):
+    if first.is_cpu or first.is_cuda:
+        return compiled(text, "cpu" if first.is_cpu else "cuda")
+    if not has_kernels(first):
         raise ArgumentError(
             f"{describe(text).inputs[0]} is on {first.device}, "
-            "but must be on the CPU or a CUDA device"
+            "but must be on the CPU, a CUDA device or an NPU"
         )
-    return compiled(text, "cpu" if first.is_cpu else "cuda")
+    return _compiled_on_npu(text, first.device)

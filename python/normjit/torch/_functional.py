@@ -21,7 +21,7 @@ from normjit.torch._storage import require_storage
 _Shape = tuple[int, ...]
 _Operands = dict[str, Any]
 
-_DEVICES = ("cpu", "cuda", "meta")
+_DEVICES = ("cpu", "cuda", "npu", "meta")
 _REAL_TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _MAX_HIDDEN = 1 << 24
 _ARGUMENT_NAMES = {"x": "input", "residual": "residual", "weight": "weight", "bias": "bias"}
@@ -67,6 +67,8 @@ def _is_beyond_kernels(shape: _Shape, eps: float | None, tensors: Iterable[Tenso
         if type(tensor) not in _state.PLAIN_TYPES + _state.TRACED_TYPES:
             return True
         if tensor.is_nested or tensor.layout != torch.strided or tensor.device.type not in _DEVICES:
+            return True
+        if tensor.device.type == "npu" and (tensor.is_complex() or tensor.dtype == torch.float64):
             return True
         if tensor.is_complex() and _state.records_gradients(tensors):
             return True

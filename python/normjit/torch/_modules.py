@@ -15,8 +15,10 @@ from normjit.torch._functional import try_norm
 
 
 def _try_kernel(norm: str, module: Any, x: Tensor, bias: Tensor | None) -> Tensor | None:
-    # CUDA's autocast runs norms in f32.
-    if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled("cuda"):
+    # Autocast runs norms in f32, on CUDA and on an NPU.
+    if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(
+        "npu" if x.device.type == "npu" else "cuda"
+    ):
         return None
     operands = {"x": x, "weight": module.weight, "bias": bias}
     outputs = try_norm(norm, tuple(module.normalized_shape), module.eps, 0.0, operands)

@@ -12,7 +12,7 @@ from torch import nn
 
 from normjit import _model
 from normjit.torch import _probe
-from normjit.torch._description import Op, compiled, describe
+from normjit.torch._description import Op, describe, has_kernels, kernel_for
 from normjit.torch._patched_class import (
     Patched,
     attention_methods,
@@ -112,9 +112,9 @@ def _find_substitute(module: nn.Module, like: torch.Tensor) -> Substitute:
         raise NoOpError("its rows lie across the channels, so a kernel would need two copies")
     if any(name not in module._parameters for name in (finding.weight, finding.bias) if name):
         raise NoOpError("its weight or bias is no parameter")
-    if "hidden" in finding.op and (like.is_cpu or like.is_cuda):
+    if "hidden" in finding.op and has_kernels(like):
         # So that the first call is quick, and a failure shows now.
-        compiled(describe(json.dumps(finding.op)).text, like.device.type)
+        kernel_for(describe(json.dumps(finding.op)).text, like)
     return Substitute(
         finding,
         settings_of(module),

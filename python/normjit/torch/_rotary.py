@@ -189,7 +189,7 @@ class Rotary(Counts):
             return f"{_NAME} was given more than tensors, cos, sin and an axis"
         if _state.records_gradients((cos, sin)):
             return "its cos and sin need gradients"
-        if cos.is_cuda and torch.cuda.is_current_stream_capturing():
+        if not cos.is_cpu and torch.get_device_module(cos.device).is_current_stream_capturing():
             return "a CUDA graph captured it, and checking its cos and sin would wait for the GPU"
         forms = {(each.dim(), each.shape[-1:], each.dtype) for each in inputs}
         is_alike = len(forms) == 1 and (cos.shape, cos.dtype) == (sin.shape, sin.dtype)

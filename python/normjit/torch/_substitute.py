@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from normjit._errors import ArgumentError, StorageError
 from normjit.lib import _native
 from normjit.torch import _probe, _state
-from normjit.torch._description import describe
+from normjit.torch._description import describe, has_kernels
 from normjit.torch._operators import record, run
 from normjit.torch._probe import Finding, NoOpError
 from normjit.torch._storage import require_storage
@@ -50,7 +50,7 @@ def obstacle(tensors: Sequence[Any]) -> str | None:
             return f"it was given a {type(tensor).__name__}"
         if tensor.is_nested or tensor.layout != torch.strided or _state.has_lazy_sign(tensor):
             return "it was given a nested, sparse or lazily negated tensor"
-        if not (tensor.is_cpu or tensor.is_cuda):
+        if not has_kernels(tensor):
             return f"there is no kernel for the device {tensor.device.type}"
     if _state.is_transformed() or _state.is_in_forward_mode():
         return "it ran under torch.func or forward-mode AD"
@@ -183,7 +183,7 @@ class Substitute(Counts):
 
     def _variant(self, module: nn.Module, operands: dict[str, Tensor]) -> _Variant | str:
         x = operands["x"]
-        device = "cpu" if x.is_cpu else "cuda"
+        device = "cpu" if x.is_cpu else x.device.type
         autocast = torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device)
         key = (
             x.device,

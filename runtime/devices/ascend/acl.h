@@ -57,6 +57,7 @@ struct Acl {
   AclCall<void*> set_context{library, "aclrtSetCurrentContext"};
   AclCall<int, uint32_t*> get_thread_limit{library, "aclrtGetResInCurrentThread"};
   AclCall<void*, int, uint32_t*> get_stream_limit{library, "aclrtGetStreamResLimit"};
+  AclCall<void*> synchronize_stream{library, "aclrtSynchronizeStream"};
   // Address, its room, the byte, the count of bytes, and the stream.
   AclCall<void*, size_t, int32_t, size_t, void*> fill{library, "aclrtMemsetAsync"};
 

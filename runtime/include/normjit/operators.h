@@ -44,7 +44,13 @@ typedef enum normjit_operator {
   /** grad_out, input, mean, rstd, [weight], [bias] -> dx, dweight, dbias */
   NORMJIT_NATIVE_LAYER_NORM_BACKWARD = 5,
   /** input, [weight] -> y */
-  NORMJIT_RMS_NORM = 6
+  NORMJIT_RMS_NORM = 6,
+  /** self, gamma -> y, rstd */
+  NORMJIT_NPU_RMS_NORM = 7,
+  /** self, gamma -> y, rstd */
+  NORMJIT_NPU_GEMMA_RMS_NORM = 8,
+  /** dy, self, gamma, rstd -> dx, dgamma */
+  NORMJIT_NPU_RMS_NORM_BACKWARD = 9
 } normjit_operator;
 
 /** An operator with its arguments. Zero it, then set `struct_size` and the fields that apply. */
@@ -57,7 +63,7 @@ typedef struct normjit_call {
   size_t normalized_ndim;
   /** Null for the operator's default. */
   const double* eps;
-  /** For the backward operator: bit i asks for output i. */
+  /** For PyTorch's backward operator: bit i asks for output i. */
   uint32_t output_mask;
 } normjit_call;
 

@@ -115,6 +115,22 @@ inline Call npu_add_rms_norm(const Tensor& x1, const Tensor& x2, const Tensor& g
   return {.which = NORMJIT_NPU_ADD_RMS_NORM, .inputs = {x1, x2, gamma}, .eps = epsilon};
 }
 
+/// torch_npu's RMSNorm. Outputs: y, rstd.
+inline Call npu_rms_norm(const Tensor& self, const Tensor& gamma, double epsilon = 1e-6) {
+  return {.which = NORMJIT_NPU_RMS_NORM, .inputs = {self, gamma}, .eps = epsilon};
+}
+
+/// The same, times 1 + gamma.
+inline Call npu_gemma_rms_norm(const Tensor& self, const Tensor& gamma, double epsilon = 1e-6) {
+  return {.which = NORMJIT_NPU_GEMMA_RMS_NORM, .inputs = {self, gamma}, .eps = epsilon};
+}
+
+/// The gradients of npu_rms_norm(). Outputs: dx, dgamma.
+inline Call npu_rms_norm_backward(const Tensor& dy, const Tensor& self, const Tensor& gamma,
+                                  const Tensor& rstd) {
+  return {.which = NORMJIT_NPU_RMS_NORM_BACKWARD, .inputs = {dy, self, gamma, rstd}};
+}
+
 /// PyTorch's LayerNorm. Output: y.
 inline Call layer_norm(const Tensor& input, Shape normalized_shape,
                        const OptionalTensor& weight = {}, const OptionalTensor& bias = {},

@@ -7,13 +7,14 @@ through which normjit reads PyTorch's tensors and asks for PyTorch's current str
 import contextlib
 import ctypes
 import sys
-from ctypes import byref, c_int32, c_int64, c_size_t, c_uint8, c_uint16, c_uint64, c_void_p
+from ctypes import byref, c_size_t, c_uint64, c_void_p
 
 import numpy as np
 
+import dlpack_abi
+
 float32, int8 = np.dtype(np.float32), np.dtype(np.int8)
 
-DLPACK_CUDA = 2
 NON_BLOCKING = 1
 
 driver = ctypes.CDLL("libcuda.so.1")
@@ -48,31 +49,6 @@ def create_stream(device):
     return stream
 
 
-class DLTensor(ctypes.Structure):
-    _fields_ = (
-        ("data", c_uint64),
-        ("device_type", c_int32),
-        ("device_id", c_int32),
-        ("ndim", c_int32),
-        ("code", c_uint8),
-        ("bits", c_uint8),
-        ("lanes", c_uint16),
-        ("shape", ctypes.POINTER(c_int64)),
-        ("strides", ctypes.POINTER(c_int64)),
-        ("byte_offset", c_uint64),
-    )
-
-
-class DLManagedTensor(ctypes.Structure):
-    _fields_ = (("tensor", DLTensor), ("manager", c_void_p), ("deleter", c_void_p))
-
-
-def capsule(structure, name):
-    """`structure` and `name` must outlive the capsule."""
-    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)
-    return prototype(("PyCapsule_New", ctypes.pythonapi))(ctypes.addressof(structure), name, None)
-
-
 class Array:
     """A device's copy of a NumPy array that is dense in C or Fortran order. It is never freed."""
 
@@ -83,20 +59,7 @@ class Array:
         with on_device(device):
             call("cuMemAlloc_v2", byref(self.address), c_size_t(max(host.nbytes, 1)))
             call("cuMemcpyHtoD_v2", self.address, *self._host_bytes())
-        sizes = c_int64 * host.ndim
-        self.managed = DLManagedTensor(
-            DLTensor(
-                data=self.address,
-                device_type=DLPACK_CUDA,
-                device_id=device,
-                ndim=host.ndim,
-                code={"i": 0, "f": 2}[host.dtype.kind],
-                bits=8 * host.itemsize,
-                lanes=1,
-                shape=sizes(*host.shape),
-                strides=sizes(*(stride // host.itemsize for stride in self.host.strides)),
-            )
-        )
+        self.managed = dlpack_abi.describe_like(self.host, self.address, (dlpack_abi.CUDA, device))
 
     def _host_bytes(self):
         return c_void_p(self.host.ctypes.data), c_size_t(self.host.nbytes)
@@ -111,7 +74,7 @@ class Array:
         return self.host.copy()
 
     def __dlpack__(self, **_options):
-        return capsule(self.managed, b"dltensor")
+        return dlpack_abi.capsule(self.managed, b"dltensor")
 
     def __array_namespace__(self):
         return sys.modules[__name__]
@@ -125,30 +88,5 @@ def empty(shape, dtype, device):
 current_streams = {}  # By device.
 
 
-@ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.POINTER(DLTensor))
-def _view(array, out):
-    out[0] = array.managed.tensor
-    return 0
-
-
-@ctypes.PYFUNCTYPE(ctypes.c_int, c_int32, c_int32, ctypes.POINTER(c_void_p))
-def _current_stream(device_type, device, out):
-    out[0] = current_streams[device] if device_type == DLPACK_CUDA else None
-    return 0
-
-
-class ExchangeApi(ctypes.Structure):
-    _fields_ = (
-        ("version", ctypes.c_uint32 * 2),
-        ("unused", c_void_p * 4),
-        ("view", type(_view)),
-        ("current_stream", type(_current_stream)),
-    )
-
-
-_API = ExchangeApi(version=(1, 3), view=_view, current_stream=_current_stream)
-_API_NAME = b"dlpack_exchange_api"
-
-
 class StreamArray(Array):
-    __dlpack_c_exchange_api__ = capsule(_API, _API_NAME)
+    __dlpack_c_exchange_api__ = dlpack_abi.exchange_api(dlpack_abi.CUDA, current_streams)

@@ -75,6 +75,17 @@ def test_backward_takes_its_workspace_from_the_arrays_library():
         assert_close(actual, expected)
 
 
+def test_torch_npus_quantizers_give_the_results_of_the_cpu():
+    def quantize(place):
+        x1, x2, gamma, scales = map(place, (X, DY, WEIGHT, WEIGHT / 50))
+        y1, _, x = ops.npu_add_rms_norm_quant(x1, x2, gamma, scales, gamma)
+        y2, _, _, scale, _ = ops.npu_add_rms_norm_dynamic_quant(x1, x2, gamma, smooth_scale1=scales)
+        return y1, x, y2, scale
+
+    for actual, expected in zip(quantize(Array), quantize(np.asarray), strict=True):
+        assert_close(actual, expected)
+
+
 def test_an_array_on_the_wrong_device_is_named(kernel):
     with pytest.raises(ValueError, match="x is on cpu, but this kernel is for cuda:sm_90"):
         kernel(x=X, weight=WEIGHT)

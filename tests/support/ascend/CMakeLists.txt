@@ -34,4 +34,6 @@ set_target_properties(bisheng_double PROPERTIES
 file(MAKE_DIRECTORY ${programs})
 file(CREATE_LINK bisheng ${programs}/ld.lld SYMBOLIC)
 
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sdk ${root}/include SYMBOLIC)
+
 add_custom_target(cann_double DEPENDS ascendcl_double acl_rtc_double bisheng_double)

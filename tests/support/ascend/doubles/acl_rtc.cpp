@@ -20,6 +20,7 @@ enum RtcError {
 
 struct Program {
   std::string source;
+  npu::Headers headers;
   std::string binary;
   std::string log;
 };
@@ -60,11 +61,15 @@ extern "C" {
 int aclrtcCreateProg(void** handle, const char* source, const char* name, int header_count,
                      const char** headers, const char** include_names) {
   if (handle == nullptr || source == nullptr || name == nullptr ||
-      !std::string_view(name).ends_with(".asc") || header_count != 0 || headers != nullptr ||
-      include_names != nullptr) {
+      !std::string_view(name).ends_with(".asc") || header_count < 0 ||
+      (header_count > 0 && (headers == nullptr || include_names == nullptr))) {
     return invalid_input;
   }
-  *handle = new Program{source, {}, {}};
+  npu::Headers named;
+  for (int index = 0; index < header_count; ++index) {
+    named[include_names[index]] = headers[index];
+  }
+  *handle = new Program{source, named, {}, {}};
   return success;
 }
 
@@ -76,7 +81,8 @@ int aclrtcCompileProg(void* handle, int option_count, const char** options) {
     return invalid_option;
   }
   Program& program = *static_cast<Program*>(handle);
-  const npu::BuildResult object = npu::compile_for_model(program.source, npu::Chip::ascend910b);
+  const npu::BuildResult object =
+      npu::compile_for_model(program.source, npu::Chip::ascend910b, program.headers);
   if (!object.succeeded) {
     program.log = object.output;
     return compile_failed;

@@ -51,8 +51,11 @@ bool has_scalar_conversion(std::string_view assembly) {
 }
 
 BuildResult run_compiler(const char* file_name, const std::string& input,
-                         std::vector<std::string> options) {
+                         std::vector<std::string> options, const Headers& headers = {}) {
   const nj::cann::WorkFolder folder;
+  for (const auto& [name, text] : headers) {
+    folder.write(name, text);
+  }
   options.insert(options.begin(),
                  {NPU_HOST_COMPILER, folder.write(file_name, input), "-o", folder.path("output")});
   const nj::cann::ProcessResult result = folder.run(options);
@@ -61,12 +64,13 @@ BuildResult run_compiler(const char* file_name, const std::string& input,
 
 }  // namespace
 
-BuildResult compile_for_model(const std::string& source, Chip chip) {
+BuildResult compile_for_model(const std::string& source, Chip chip, const Headers& headers) {
   BuildResult result = run_compiler(
       "kernel.cpp", source + exports_of(source, chip),
       {"-S", "-std=c++17", "-O0", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti",
        "-funwind-tables", "-ffp-contract=off", "-nostdinc", "-Wall", "-Wextra", "-Wshadow",
-       "-Wno-unused", "-Wno-unused-parameter", "-Werror", "-I", NPU_INCLUDE_FOLDER});
+       "-Wno-unused", "-Wno-unused-parameter", "-Werror", "-I", NPU_INCLUDE_FOLDER},
+      headers);
   if (result.succeeded && has_scalar_conversion(result.output)) {
     return {false, "error: a scalar cast to or from a floating type is not allowed on the device"};
   }

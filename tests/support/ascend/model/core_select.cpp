@@ -53,7 +53,7 @@ void Core::shift_right(const Local& dst, const Local& source, Int bits, Int coun
   work_.vector_cycles += repeats_for(count, dst.type);
   std::vector elements = read_elements<int32_t>(stamp, source, count);
   for (int32_t& element : elements) {
-    element >>= bits;
+    element >>= static_cast<int>(bits);
   }
   write_elements(stamp, dst, elements);
 }
