@@ -68,6 +68,12 @@ std::string header_of(const std::string& op, const std::string& target, Settings
       "header");
 }
 
+// What including it would give.
+std::string pasted(std::string header) {
+  const std::string once = "#pragma once";
+  return header.erase(header.find(once), once.size());
+}
+
 std::string caller_of(const Rig& rig) {
   const std::map<DType, std::string> types{{DType::f16, "half"},
                                            {DType::bf16, "bfloat16_t"},
@@ -98,14 +104,12 @@ std::string caller_of(const Rig& rig) {
 // The function must give the bits of the kernel, which meets the contract.
 void check_header(const Setup& setup, int64_t bytes, const char* batch) {
   INFO(setup.op);
-  std::string header = header_of(setup.op, "ascend:" + setup.chip, {{"buffer_bytes", bytes}});
+  const std::string header = header_of(setup.op, "ascend:" + setup.chip, {{"buffer_bytes", bytes}});
   check_mentions(header, batch);
   const std::string size = "kTemporaryBytes = ";
   CHECK(std::stoll(header.substr(header.find(size) + size.size())) <= bytes);
-  const std::string once = "#pragma once";
-  header.erase(header.find(once), once.size());
   Rig rig(setup);
-  CHECK(same_bits(rig.run_source(header + caller_of(rig)), Rig(setup).run()));
+  CHECK(same_bits(rig.run_source(pasted(header) + caller_of(rig)), Rig(setup).run()));
 }
 
 TEST_CASE("a header's function gives the bits of the kernel") {
@@ -121,6 +125,17 @@ TEST_CASE("a header's function gives the bits of the kernel") {
                     "quant": {"dtype": "i8", "scale": "group", "group": 128, "keep_y": true}})",
                 .rows = 3},
                4096, "chunks of");
+}
+
+TEST_CASE("two headers live in one kernel") {
+  const std::string other =
+      header_of(R"({"norm": "l2", "hidden": 64, "dtype": "f32"})", "ascend:910b");
+  const Setup setup{.op = R"({"norm": "rms", "hidden": 16, "dtype": "f32"})", .rows = 2};
+  Rig rig(setup);
+  const std::string source = "#define NORMJIT_NAMESPACE other\n" + pasted(other) +
+                             pasted(header_of(setup.op, "ascend:910b")) +
+                             "static_assert(other::kWidth == 64);" + caller_of(rig);
+  CHECK(same_bits(rig.run_source(source), Rig(setup).run()));
 }
 
 TEST_CASE("a header names its operands, and says what it cannot be") {
