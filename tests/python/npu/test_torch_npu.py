@@ -122,3 +122,29 @@ def test_a_patched_module_runs_a_kernel():
         for _ in range(3):  # Later calls take a shorter way.
             torch.testing.assert_close(patched(x.to("npu")).cpu(), original(x))
     assert report.kernel_calls == 3
+
+
+def apply_rotary_pos_emb(q, k, cos, sin, unsqueeze_dim=1):
+    def rotate(x):
+        first, second = x.chunk(2, -1)
+        turned = torch.cat((-second, first), -1)
+        return x * cos.unsqueeze(unsqueeze_dim) + turned * sin.unsqueeze(unsqueeze_dim)
+
+    return rotate(q), rotate(k)
+
+
+class OwnAttention(torch.nn.Module):
+    def forward(self, q, k, cos, sin):
+        return apply_rotary_pos_emb(q, k, cos, sin)
+
+
+@needs_910b
+def test_a_patched_module_rotates_with_a_kernel():
+    angles = randn(2, 5, 16).repeat(1, 1, 2)
+    arguments = (*randn(2, 2, 5, 3, 32).transpose(2, 3), angles.cos(), angles.sin())
+    patched = torch.nn.ModuleList([OwnAttention()])
+    report = normjit.torch.patch(patched)
+    rotated = on_npu(patched[0](*on_npu(arguments)), "cpu")
+    torch.testing.assert_close(rotated, apply_rotary_pos_emb(*arguments))
+    assert report.kernel_calls > 0
+    assert not report.other_calls

@@ -134,6 +134,12 @@ def _copy_from(source, to, _non_blocking=False):
     return to
 
 
+def _write_back(host, tensor):
+    if host.shape != tensor.shape:  # An operator has resized its output.
+        tensor.data = tensor.new_empty(host.shape)
+    return _copy_from(host, tensor)
+
+
 def _through_cpu(function, arguments, keywords, written=()):
     leaves, tree = pytree.tree_flatten((arguments, keywords))
     hosts = [_read(leaf) for leaf in leaves]
@@ -141,7 +147,7 @@ def _through_cpu(function, arguments, keywords, written=()):
     results = function(*arguments, **keywords)
     moved = [(leaf, host) for leaf, host in zip(leaves, hosts, strict=True) if leaf is not host]
     originals = {
-        id(host): _copy_from(host, leaf)
+        id(host): _write_back(host, leaf)
         for leaf, host in moved
         if any(leaf is each for each in written)
     }
