@@ -114,11 +114,12 @@ int64_t most_live_values(const Program& program) {
   // From the last sweep back: a value lives from where it is saved to where it is last restored.
   std::set<Value> live;
   int64_t most = 0;
-  for (auto sweep = sweeps.rbegin(); sweep != sweeps.rend(); ++sweep) {
-    for (const Value value : sweep->saved) {
+  for (size_t index = sweeps.size(); index-- > 0;) {
+    const Sweep& sweep = sweeps[index];
+    for (const Value value : sweep.saved) {
       live.erase(value);
     }
-    live.insert(sweep->restored.begin(), sweep->restored.end());
+    live.insert(sweep.restored.begin(), sweep.restored.end());
     most = std::max<int64_t>(most, std::ssize(live));
   }
   return most;
