@@ -91,7 +91,8 @@ constexpr size_t offset_of_extent(size_t index) {
 inline constexpr int64_t kStreamAlignment = 16;
 inline constexpr int64_t kCacheLineBytes = 64;
 
-// Computes the rows from `begin` up to `end`. With column sums, it leaves theirs in `partial`.
+// Computes the rows from `begin` up to `end`. With column sums, it leaves theirs in `partial`; but
+// with the rule kStoresLoneSums, one row and a null `partial`, it stores them in their outputs.
 using RowsFunction = void (*)(const KernelArguments* arguments, int64_t begin, int64_t end,
                               void* partial);
 
@@ -100,6 +101,13 @@ using RowsFunction = void (*)(const KernelArguments* arguments, int64_t begin, i
 using FinishFunction = void (*)(const KernelArguments* arguments, int64_t begin, int64_t end,
                                 const void* partials, int64_t count);
 
+// One step of one very wide row, which is cut into kSlices slices of columns. The kSliceSteps steps
+// run in order, and share `state`. Even ones are called for each slice, from any threads, and odd
+// ones once. `partial` is as for RowsFunction, but is not cleared.
+using SliceFunction = void (*)(const KernelArguments* arguments, int64_t row, int64_t step,
+                               int64_t slice, void* state, void* partial);
+inline constexpr int64_t kSliceStateBytes = 16384;  // Aligned to a cache line.
+
 // The launch rules. The entries are offsets into the image.
 inline constexpr std::string_view kRowsEntry = "rows_entry";
 inline constexpr std::string_view kFinishEntry = "finish_entry";
@@ -107,5 +115,10 @@ inline constexpr std::string_view kFinishChunks = "finish_blocks";
 inline constexpr std::string_view kPartialBytes = "partial_bytes";  // Zero without column sums.
 // The kernel reads this many rows ahead of the one that it stores; one, if the rule is absent.
 inline constexpr std::string_view kLookaheadRows = "lookahead_rows";
+inline constexpr std::string_view kStoresLoneSums = "stores_lone_sums";  // Zero if absent.
+// These three are absent unless the rows are very wide.
+inline constexpr std::string_view kSliceEntry = "slice_entry";
+inline constexpr std::string_view kSlices = "slices";
+inline constexpr std::string_view kSliceSteps = "slice_steps";
 
 }  // namespace nj::cpu

@@ -13,7 +13,7 @@ const FamilyTraits& traits_of(Family family) {
   static const auto* const kTraits = new std::array{
       FamilyTraits{.name = "cpu",
                    .title = "CPU",
-                   .architectures = {"x86-64", "x86-64-v3", "x86-64-v4", "aarch64"},
+                   .architectures = {"x86-64", "x86-64-v3", "x86-64-v4", "aarch64", "aarch64-bf16"},
                    .toolchains = {"mlir"},
                    .uses_host_memory = true,
                    .has_backward = true,

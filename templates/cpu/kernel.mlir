@@ -72,3 +72,19 @@ llvm.func @finish(%arguments: !llvm.ptr, %begin: i64, %end: i64, %partials: !llv
   llvm.return
 }
 {{/column_sums}}
+{{#is_sliced}}
+
+llvm.func @slice(%arguments: !llvm.ptr, %row: i64, %step: i64, %slice: i64, %state: !llvm.ptr, %partial: !llvm.ptr)
+    attributes {no_unwind, passthrough = ["no-builtins", "stackrealign"]} {
+  %zero = arith.constant 0 : i64
+  %one = arith.constant 1 : i64
+  %inner = llvm.load %arguments : !llvm.ptr -> i64
+  %outer = arith.divui %row, %inner : i64
+  %first = arith.remui %row, %inner : i64
+  {{slice_steps}}
+{{#can_stream}}
+  llvm.call_intrinsic "llvm.x86.sse.sfence"() : () -> ()
+{{/can_stream}}
+  llvm.return
+}
+{{/is_sliced}}

@@ -40,7 +40,9 @@ TEST_CASE("the best kernel that the processor can run wins, and no other is ever
   // Oldest first, and the host runs its own level and those before it.
   const std::vector<std::string_view> all = architectures_of(Family::cpu);
   const auto host = std::ranges::find(all, cpu::host_arch());
-  std::vector<std::string_view> runnable(*host == "aarch64" ? host : all.begin(), host + 1);
+  const bool is_arm = host->starts_with("aarch64");
+  std::vector<std::string_view> runnable(std::ranges::find(all, is_arm ? "aarch64" : "x86-64"),
+                                         host + 1);
   for (; !runnable.empty(); runnable.pop_back()) {
     const std::string target = fmt::format("cpu:{}", runnable.back());
     CHECK(served_target(bundle.path()) == target);
@@ -50,7 +52,7 @@ TEST_CASE("the best kernel that the processor can run wins, and no other is ever
   CHECK(error_of([&] { served_target(bundle.path()); }).status() == NORMJIT_NOT_CACHED);
 
   SUBCASE("not even when it is asked for by name") {
-    const std::string foreign = *host == "aarch64" ? "cpu:x86-64-v3" : "cpu:aarch64";
+    const std::string foreign = is_arm ? "cpu:x86-64-v3" : "cpu:aarch64";
     stderr_of([&] {
       CHECK(contains(error_of([&] { serve(serving(bundle.path()), 8, foreign); }).what(),
                      "cannot run code for " + foreign));

@@ -2,10 +2,18 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
+#include "runtime/core/text.h"
 #include "tests/support/target.h"
 
 namespace nj::testing {
 namespace {
+
+TEST_CASE("the target is an architecture that kernels can be made for, and any that is expected") {
+  CHECK(target().is_resolved());
+  if (const std::string wanted = environment("NORMJIT_TEST_EXPECTED_TARGET"); !wanted.empty()) {
+    CHECK(target().name() == wanted);
+  }
+}
 
 void check_members(int64_t hidden, std::string_view members, const DataOptions& data = {}) {
   const Op op = make_op(hidden, members);

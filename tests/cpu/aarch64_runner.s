@@ -1,31 +1,28 @@
-// Runs one function of an aarch64 image, for processors_test.cpp. Standard input is a file that the
-// test has mapped too. Its first words are: that address, the file's size, the function's address,
-// and the function's five arguments.
+// Makes the calls of an Emulator (emulator.h) under QEMU. Standard input is its file.
 
         .global _start
 _start:
-        // read(0, sp, 64)
-        sub     sp, sp, #64
-        mov     x0, #0
-        mov     x1, sp
-        mov     x2, #64
-        mov     x8, #63
-        svc     #0
-
-        // mmap(address, size, read | write | execute, MAP_SHARED | MAP_FIXED, 0, 0)
-        ldp     x0, x1, [sp]
+        // mmap(kAddress, kSize, read | write | execute, MAP_SHARED | MAP_FIXED, 0, kFileOffset)
+        mov     x0, #0x2000000
+        mov     x1, #0x2000000
         mov     x2, #7
         mov     x3, #0x11
         mov     x4, #0
-        mov     x5, #0
+        mov     x5, #0x20000
         mov     x8, #222
         svc     #0
 
-        ldp     x9, x0, [sp, #16]
-        ldp     x1, x2, [sp, #32]
-        ldp     x3, x4, [sp, #48]
+        add     x19, x0, #8
+next_call:
+        ldp     x9, x0, [x19], #16
+        cbz     x9, done
+        ldp     x1, x2, [x19], #16
+        ldp     x3, x4, [x19], #16
+        ldr     x5, [x19], #8
         blr     x9
+        b       next_call
 
+done:
         // exit(0)
         mov     x0, #0
         mov     x8, #93

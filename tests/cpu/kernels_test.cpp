@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstring>
 
+#include "runtime/devices/device.h"
 #include "tests/support/random_op.h"
 #include "tests/support/recipes.h"
 #include "tests/support/target.h"
@@ -35,10 +35,19 @@ TEST_CASE("an f16 sum can be staged beside f64 arithmetic, whose chunks are then
   const Op op =
       make_op(52, R"("norm": "rms", "dtype": "f64", "residual": true, "dtypes": {"sum": "f16"})");
   const Data inputs = random_inputs(op, 40);
-  for (const char* name : {"cpu", target().arch == "aarch64" ? "cpu" : "cpu:x86-64"}) {
+  for (const char* name : {"cpu", target().arch.starts_with("aarch64") ? "cpu" : "cpu:x86-64"}) {
     const normjit::Kernel kernel(to_json(op).dump(), {.target = name});
     expect_contract(op, 40, inputs, launch(kernel, 40, inputs));
   }
+}
+
+TEST_CASE("a rotated row may be longer than a run of its sums") {
+  const Op op = make_op(264, R"("dtype": "f64", "steps": [
+      {"rope": "neox"}, {"norm": "layer"}, {"store": "y"}])");
+  const Data inputs = random_inputs(op, 5);
+  const std::string oldest = device_for(Family::cpu).compatible_archs(target().arch).back();
+  const normjit::Kernel kernel(to_json(op).dump(), {.target = "cpu:" + oldest});
+  expect_contract(op, 5, inputs, launch(kernel, 5, inputs));
 }
 
 TEST_CASE("the narrowest rows, whose values crowd around one, round as the contract says") {
@@ -203,20 +212,28 @@ TEST_CASE("launches too large for the cache, whose stores stream, give the same 
   }
 }
 
-TEST_CASE("a NaN with a full payload is still a NaN in bf16") {
+TEST_CASE("a NaN with any payload is still a NaN in bf16") {
   const auto nan = std::bit_cast<float>(0x7FFF'FFFFU);
   const float one = 1;
   const uint16_t bf16_one = 0x3F80;
   uint16_t y = 0;
-  make_kernel(
-      make_op(1,
-              R"("norm": "rms", "dtype": "bf16", "dtypes": {"weight": "f32"}, "stats": "input")"))
-      .launch(normjit::Launch(1)
-                  .set(normjit::Operand::x, &bf16_one)
-                  .set(normjit::Operand::weight, &nan)
-                  .set(normjit::Operand::rstd, &one)
-                  .set(normjit::Operand::y, &y));
-  CHECK(std::isnan(read_number(DType::bf16, &y)));
+  for (const char* offset : {"0", "1"}) {
+    const Op op = make_op(1, fmt::format(R"("norm": "rms", "dtype": "bf16", "stats": "input",
+        "dtypes": {{"weight": "f32"}}, "weight_offset": {})",
+                                         offset));
+    for (const std::string& arch : device_for(Family::cpu).compatible_archs(target().arch)) {
+      const normjit::Kernel kernel(to_json(op).dump(), {.target = "cpu:" + arch});
+      for (const uint32_t weight : {0x7FFF'FFFFU, 0xFFFF'FFFFU, 0x7F80'0001U, 0xFFBF'8000U}) {
+        y = 0;
+        kernel.launch(normjit::Launch(1)
+                          .set(normjit::Operand::x, &bf16_one)
+                          .set(normjit::Operand::weight, &weight)
+                          .set(normjit::Operand::rstd, &one)
+                          .set(normjit::Operand::y, &y));
+        CHECK_MESSAGE(std::isnan(read_number(DType::bf16, &y)), arch, ": ", weight);
+      }
+    }
+  }
   y = 0;
   make_kernel(make_op(1, R"("norm": "rms", "dtype": "bf16", "weight": false, "stats": "input")"))
       .launch(normjit::Launch(1)
@@ -230,10 +247,8 @@ TEST_CASE("a NaN with a full payload is still a NaN in bf16") {
 // factor just off one puts results on ties, beside them, among the subnormals and past the range.
 TEST_CASE("every 16-bit value converts to every narrow type exactly as the reference does") {
   constexpr int64_t kCodes = 1 << 16;
-  for (const char* target_name : {"cpu", "cpu:x86-64"}) {
-    if (target().arch == "aarch64" && std::strcmp(target_name, "cpu") != 0) {
-      continue;
-    }
+  for (const std::string& arch : device_for(Family::cpu).compatible_archs(target().arch)) {
+    const std::string target_name = "cpu:" + arch;
     for (const DType from : {DType::f16, DType::bf16}) {
       Data inputs = {{Operand::x, Matrix(1, kCodes)},
                      {Operand::rstd, Matrix(3, 1)},

@@ -144,7 +144,13 @@ void PlacedLaunch::upload(Buffer& buffer, const Matrix* values) {
   buffer.memory = session_.allocate(static_cast<size_t>(buffer.size));
   const DType dtype = real_type(buffer.spec.dtype);
   for (const Piece& piece : pieces_of(buffer)) {
-    std::vector<char> bytes(static_cast<size_t>(piece.end - piece.begin), kFiller);
+    // A store past a row's end is often of the filler that was read past it, which must show.
+    std::vector<char> bytes(static_cast<size_t>(piece.end - piece.begin),
+                            values != nullptr ? kFiller : '\x5A');
+    for (int64_t row = piece.first_row; values == nullptr && row < piece.end_row; ++row) {
+      std::fill_n(bytes.data() + buffer.offset_of(row) - piece.begin, buffer.spec.row_bytes(),
+                  kFiller);
+    }
     for (int64_t row = piece.first_row; values != nullptr && row < piece.end_row; ++row) {
       char* next = bytes.data() + (buffer.offset_of(row) - piece.begin);
       for (const double value : values->row(row * buffer.run)) {

@@ -8,7 +8,10 @@
 namespace nj::cpu {
 namespace {
 
-Source source_of(const Job& job) {
+constexpr auto kEntries = std::to_array<std::pair<const char*, std::string_view>>(
+    {{"rows", kRowsEntry}, {"finish", kFinishEntry}, {"slice", kSliceEntry}});
+
+KernelSource source_of(const Job& job) {
   const Processor& processor = processor_for(job.arch);
   return emit(job.program, processor, choose_schedule(job.program, processor, job.schedule));
 }
@@ -40,15 +43,14 @@ class CpuBackend final : public Backend {
   }
 
   Compiled compile(const Job& job) const override {
-    const Source source = source_of(job);
+    const KernelSource source = source_of(job);
     const mlir_toolchain::Image image =
         mlir_toolchain::compile_to_image(source.text, machine_of(job));
-    Settings rules = {{std::string(kRowsEntry), image.entries.at("rows")},
-                      {std::string(kLookaheadRows), source.lookahead_rows},
-                      {std::string(kPartialBytes), source.partial_bytes}};
-    if (source.partial_bytes > 0) {
-      rules.emplace(kFinishEntry, image.entries.at("finish"));
-      rules.emplace(kFinishChunks, source.finish_chunks);
+    Settings rules = source.rules;
+    for (const auto& [function, rule] : kEntries) {
+      if (image.entries.contains(function)) {
+        rules.emplace(rule, image.entries.at(function));
+      }
     }
     return {.sections = {{"source", source.text}, {"binary", image.bytes}},
             .launch_rules = rules,

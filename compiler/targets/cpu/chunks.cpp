@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "runtime/core/cpu_abi.h"
@@ -34,6 +36,32 @@ Val magnitude_bits(mlir_text::Writer& writer, const Val& value) {
                      value.type.with_element(value.type.element == "f64" ? "i64" : "i32"));
 }
 
+// If LLVM knew these, it would turn each masked instruction into two or three others.
+void ChunkAccess::write_setup() {
+  if (!processor_.has_masks || !schedule_.paired) {
+    return;
+  }
+  const auto hidden = [&](int64_t bits) {
+    return writer_.define({"i64"}, fmt::format(R"(llvm.inline_asm "", "=r,0" {} : (i64) -> i64)",
+                                               writer_.index(bits).name));
+  };
+  constexpr int64_t kLowerBytes = 0x3333'3333'3333'3333;
+  const Type flags{"i1", processor_.vector_bytes};
+  half_masks_[kLower] = writer_.cast("llvm.bitcast", hidden(kLowerBytes), flags);
+  half_masks_[kUpper] = writer_.cast("llvm.bitcast", hidden(~kLowerBytes), flags);
+  const Val one = writer_.cast("arith.trunci", hidden(1), {"i16"});
+  ones_ = writer_.splat(writer_.cast("llvm.bitcast", one, {"i16", 1}), schedule_.chunk_lanes);
+}
+
+// Without a mask, a count is moved in a piece for each of its bits.
+bool ChunkAccess::needs_mask(int64_t count) const {
+  return processor_.has_masks && !std::has_single_bit(static_cast<uint64_t>(count));
+}
+
+Val ChunkAccess::first_lanes(int64_t count, int64_t lanes) {
+  return writer_.is_under(lanes_from(lanes, std::identity()), writer_.index(count));
+}
+
 int64_t ChunkAccess::column_of(int64_t lane) const {
   const int64_t half = schedule_.chunk_lanes / 2;
   return schedule_.paired ? (2 * (lane % half)) + (lane / half) : lane;
@@ -55,10 +83,14 @@ Val ChunkAccess::in_column_order(const Val& value) {
 Val ChunkAccess::load(const Val& row, const Chunk& chunk, DType dtype, int part) {
   const int64_t lanes = schedule_.chunk_lanes;
   const int64_t parts = parts_of(dtype);
-  const Type type{mlir_text::storage_element(dtype), chunk.count * parts};
-  Val stored = writer_.load(address_of(writer_, row, chunk, size_of(dtype)), type,
-                            size_of(real_type(dtype)));
-  if (chunk.count < lanes || parts > 1) {
+  const bool is_masked = needs_mask(chunk.count);
+  const Type type{mlir_text::storage_element(dtype), (is_masked ? lanes : chunk.count) * parts};
+  const Val address = address_of(writer_, row, chunk, size_of(dtype));
+  const int64_t alignment = size_of(real_type(dtype));
+  Val stored = is_masked ? writer_.masked_load(address, type, alignment,
+                                               first_lanes(chunk.count * parts, type.lanes))
+                         : writer_.load(address, type, alignment);
+  if (type.lanes < lanes || parts > 1) {
     const auto source_of = [&](int64_t column) {
       return column < chunk.count ? (column * parts) + part : type.lanes;
     };
@@ -77,7 +109,7 @@ Val ChunkAccess::decode(const Val& stored, DType dtype) {
   }
   const auto lanes =
       lanes_from(schedule_.chunk_lanes, [&](int64_t lane) { return column_of(lane); });
-  return expressions_.without_payload(writer_.shuffle(value, value, lanes));
+  return writer_.shuffle(value, value, lanes);
 }
 
 Val ChunkAccess::encode(const Vals& parts, DType dtype, bool bounded) {
@@ -149,12 +181,18 @@ Val ChunkAccess::encode_quantized_integer(Val value, DType dtype, bool bounded) 
 
 void ChunkAccess::store(const Val& row, const Chunk& chunk, DType dtype, const Val& encoded,
                         int64_t stream_alignment) {
-  const Val stored = writer_.slice(encoded, 0, chunk.count * parts_of(dtype));
+  const int64_t count = chunk.count * parts_of(dtype);
+  const Val address = address_of(writer_, row, chunk, size_of(dtype));
   const int64_t alignment =
       std::gcd(stream_alignment, std::gcd(chunk.count, schedule_.chunk_lanes) * size_of(dtype));
-  const bool streams = stream_alignment > 0 && alignment >= kStreamAlignment;
-  writer_.store(address_of(writer_, row, chunk, size_of(dtype)), stored,
-                streams ? alignment : size_of(real_type(dtype)), streams);
+  if (stream_alignment > 0 && alignment >= kStreamAlignment) {
+    writer_.store(address, writer_.slice(encoded, 0, count), alignment, true);
+  } else if (needs_mask(count)) {
+    writer_.masked_store(address, encoded, size_of(real_type(dtype)),
+                         first_lanes(count, encoded.type.lanes));
+  } else {
+    writer_.store(address, writer_.slice(encoded, 0, count), size_of(real_type(dtype)));
+  }
 }
 
 Val ChunkAccess::mask(const Val& value, const Chunk& chunk) {
@@ -173,11 +211,8 @@ Val ChunkAccess::keep_first(const Val& value, const Chunk& chunk, int64_t column
   const int64_t lanes = schedule_.chunk_lanes;
   const Val left =
       writer_.apply("arith.subi", {writer_.index(columns - chunk.offset), chunk.stretch_column});
-  const Val limit =
-      writer_.cast("llvm.bitcast", writer_.cast("arith.trunci", left, {"i32"}), {"i32", 1});
-  const Val own =
-      writer_.integers(lanes_from(lanes, [&](int64_t lane) { return column_of(lane); }));
-  return writer_.select(writer_.compare("slt", own, writer_.splat(limit, lanes)), value, rest);
+  const auto own = lanes_from(lanes, [&](int64_t lane) { return column_of(lane); });
+  return writer_.select(writer_.is_under(own, left), value, rest);
 }
 
 Val ChunkAccess::unpack_bf16_pairs(const Val& stored) {
@@ -189,29 +224,56 @@ Val ChunkAccess::unpack_bf16_pairs(const Val& stored) {
                       expressions_.type(schedule_.chunk_lanes));
 }
 
-// Rounding after packing handles both halves of a chunk at once. It needs no care for NaN: chunks
-// are paired only when NaNs fit bf16, so none has a bit set in its lower half.
-Val ChunkAccess::pack_bf16_pairs(const Val& value) {
+// One half of each f32 of a paired chunk's two vectors, in column order.
+Val ChunkAccess::join_halves(const Val& even, const Val& odd, Half which) {
   const int64_t lanes = schedule_.chunk_lanes;
   const Type shorts{"i16", lanes};
+  if (processor_.has_masks) {
+    const Type bytes{"i8", 2 * lanes};
+    const Val all = writer_.cast("llvm.bitcast", which == kUpper ? even : odd, bytes);
+    const Val moved = writer_.shuffle(all, all, lanes_from(bytes.lanes, [&](int64_t byte) {
+                                        return (byte / 4 * 4) + (2 * which) + (byte % 2);
+                                      }));
+    const Val in_place = writer_.cast("llvm.bitcast", which == kUpper ? odd : even, bytes);
+    const Val& places = half_masks_[which == kUpper ? kLower : kUpper];
+    return writer_.cast("llvm.bitcast", writer_.select(places, moved, in_place), shorts);
+  }
+  const Val sixteen = writer_.constant(even.type, 16);
+  const Val lower = which == kUpper ? writer_.apply("arith.shrui", {even, sixteen}) : even;
+  const Val upper = which == kUpper ? odd : writer_.apply("arith.shli", {odd, sixteen});
+  const Val from_lower = writer_.cast("llvm.bitcast", lower, shorts);
+  const auto source_of = [&](int64_t column) { return column + ((column % 2) * lanes); };
+  return writer_.shuffle(from_lower, writer_.cast("llvm.bitcast", upper, shorts),
+                         lanes_from(lanes, source_of));
+}
+
+// Rounding after packing handles both vectors of a chunk at once. A NaN must be quiet or fit bf16.
+Val ChunkAccess::pack_bf16_pairs(const Val& value) {
+  const int64_t lanes = schedule_.chunk_lanes;
   const Val bits = writer_.cast("arith.bitcast", value, {"i32", lanes});
   const Val even = writer_.slice(bits, 0, lanes / 2);
   const Val odd = writer_.slice(bits, lanes / 2, lanes / 2);
-  const Val sixteen = writer_.constant(even.type, 16);
-  const auto blend = [&](const Val& lower, const Val& upper) {
-    const Val from_lower = writer_.cast("llvm.bitcast", lower, shorts);
-    const auto source_of = [&](int64_t column) { return column + ((column % 2) * lanes); };
-    return writer_.shuffle(from_lower, writer_.cast("llvm.bitcast", upper, shorts),
-                           lanes_from(lanes, source_of));
+  const Val kept = join_halves(even, odd, kUpper);
+  const Val dropped = join_halves(even, odd, kLower);
+  const auto with = [&](const char* operation, const Val& a, double b) {
+    return writer_.apply(operation, {a, writer_.constant(a.type, b)});
   };
-  const Val kept = blend(writer_.apply("arith.shrui", {even, sixteen}), odd);
+  // The last NaN of either sign must not be rounded up to a zero.
+  const bool guards = !expressions_.conversions().nans_fit_bf16;
+  const Val base = guards ? with("arith.minui", kept, -2) : kept;
+  const auto raised_by = [&](const Val& carry) {
+    return guards ? writer_.intrinsic("sadd.sat", {base, carry})
+                  : writer_.apply("arith.addi", {base, carry});
+  };
+  const Val is_odd = with("arith.andi", kept, 1);
+  if (processor_.has_masks) {
+    const Val rounds_up = writer_.compare("ugt", writer_.apply("arith.ori", {dropped, is_odd}),
+                                          writer_.constant(kept.type, -0x8000));
+    return writer_.select(rounds_up, raised_by(ones_), base);
+  }
   // The top bit of what is dropped rounds up. Taking one from it first turns a tie down.
-  const Val dropped = blend(even, writer_.apply("arith.shli", {odd, sixteen}));
-  const Val one = writer_.constant(shorts, 1);
-  const Val is_even = writer_.apply("arith.xori", {writer_.apply("arith.andi", {kept, one}), one});
-  const Val deciding = writer_.intrinsic("usub.sat", {dropped, is_even});
-  const Val carry = writer_.apply("arith.shrui", {deciding, writer_.constant(shorts, 15)});
-  return writer_.apply("arith.addi", {kept, carry});
+  const Val deciding = writer_.intrinsic("usub.sat", {dropped, with("arith.xori", is_odd, 1)});
+  return raised_by(with("arith.shrui", deciding, 15));
 }
 
 Val ChunkAccess::encode_in_column_order(const Vals& parts, DType dtype) {

@@ -38,8 +38,11 @@ Val magnitude_bits(mlir_text::Writer& writer, const Val& value);
 class ChunkAccess {
  public:
   ChunkAccess(mlir_text::Writer& writer, mlir_text::Expressions& expressions,
-              const Schedule& schedule)
-      : writer_(writer), expressions_(expressions), schedule_(schedule) {}
+              const Processor& processor, const Schedule& schedule)
+      : writer_(writer), expressions_(expressions), processor_(processor), schedule_(schedule) {}
+
+  // Comes first in each function.
+  void write_setup();
 
   // Between a lane and its column, counted from the chunk's first.
   int64_t column_of(int64_t lane) const;
@@ -70,12 +73,19 @@ class ChunkAccess {
   Val encode_quantized_integer(Val value, DType dtype, bool bounded);
   Val unpack_bf16_pairs(const Val& stored);
   Val pack_bf16_pairs(const Val& value);
+  Val join_halves(const Val& even, const Val& odd, Half which);
+  bool needs_mask(int64_t count) const;
+  Val first_lanes(int64_t count, int64_t lanes);
   Val encode_in_column_order(const Vals& parts, DType dtype);
   Val keep_in_registers(const Val& encoded);
 
   mlir_text::Writer& writer_;
   mlir_text::Expressions& expressions_;
+  const Processor& processor_;
   const Schedule& schedule_;
+  // For packing with masks: the bytes of a vector of f32 that are in each half, and 16-bit ones.
+  std::array<Val, 2> half_masks_;
+  Val ones_;
 };
 
 }  // namespace nj::cpu

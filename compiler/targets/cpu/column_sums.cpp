@@ -40,6 +40,23 @@ Val ColumnSums::sums(size_t index) {
   return writer_.advance(named_pointer("%partial"), offset_of_sums(index));
 }
 
+void ColumnSums::write_lone_or_usual(const std::function<void()>& lone,
+                                     const std::function<void()>& usual) {
+  if (nodes_.empty()) {
+    usual();
+    return;
+  }
+  const Val address = writer_.cast("llvm.ptrtoint", named_pointer("%partial"), {"i64"});
+  writer_.choose(writer_.compare("eq", address, writer_.index(0)), lone, usual);
+}
+
+Row ColumnSums::as_lone(Row row) const {
+  for (const ir::Value node : nodes_) {
+    row.scratch.erase(node);
+  }
+  return row;
+}
+
 Val ColumnSums::totals(size_t index) {
   return writer_.advance(sums(index),
                          emission_.padded_width() * size_of(emission_.program.arithmetic));
@@ -60,10 +77,11 @@ void ColumnSums::for_each_chunk(const std::function<void(size_t index, const Chu
 }
 
 void ColumnSums::write_clear_sums() {
-  for_each_chunk([&](size_t index, const Chunk& chunk) {
+  const auto clear = [&](size_t index, const Chunk& chunk) {
     const Val row = sums(index);
     emission_.store_scratch(row, chunk, zeros(emission_.program.arithmetic));
-  });
+  };
+  write_lone_or_usual([] {}, [&] { for_each_chunk(clear); });
 }
 
 void ColumnSums::write_clear_totals() {
@@ -96,6 +114,7 @@ void ColumnSums::write_copy_totals_to_sums() {
 }
 
 void ColumnSums::write_finish() {
+  emission_.chunks.write_setup();
   // The sum of two partials is rounded once either way, so only more are worth converting.
   writer_.choose(
       writer_.compare("sgt", named_index("%count"), writer_.index(2)),

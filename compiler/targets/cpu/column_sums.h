@@ -21,6 +21,9 @@ class ColumnSums {
 
   // These write code for templates/cpu/kernel.mlir, with the values that it names.
   Val sums(size_t index);
+  // A launch's only row has no %partial, and stores its terms as the sums.
+  void write_lone_or_usual(const std::function<void()>& lone, const std::function<void()>& usual);
+  Row as_lone(Row row) const;
   void write_clear_sums();
   void write_clear_totals();
   void write_move_sums_to_totals();

@@ -27,8 +27,13 @@ class Effects {
     for (size_t chunk = 0; chunk < stretch_.chunk_count(); ++chunk) {
       for (const ir::Value effect : effects) {
         const ir::Node& node = program_[effect];
-        if (node.kind == ir::Kind::column_sum) {
+        if (node.kind == ir::Kind::column_sum && row_.scratch.contains(effect)) {
           add_to_column_sum(effect, chunk);
+        } else if (node.kind == ir::Kind::column_sum) {
+          const Val zeros =
+              writer_.constant(emission_.expressions.type(emission_.schedule.chunk_lanes), 0);
+          encoded[effect].push_back(
+              emission_.chunks.encode({add_term(node, chunk, zeros)}, node.dtype));
         } else if (node.shape != ir::Shape::group) {
           encoded[effect].push_back(encode_chunk(node, chunk));
         } else if (chunk == 0) {
@@ -56,17 +61,20 @@ class Effects {
     return emission_.chunks.encode(parts, store.dtype, store.bounded);
   }
 
-  void add_to_column_sum(ir::Value column_sum, size_t chunk) {
-    const ir::Value term = program_[column_sum].args[0];
-    const Val& sums = row_.scratch.at(column_sum);
-    Val total = emission_.load_scratch(sums, stretch_.chunk(chunk), program_.arithmetic);
+  Val add_term(const ir::Node& column_sum, size_t chunk, const Val& total) {
+    const ir::Value term = column_sum.args[0];
     if (const ir::Node& node = program_[term]; node.kind == ir::Kind::mul) {
       const Val first = stretch_.value(node.args[0], chunk);
-      total = emission_.expressions.mul_add(first, stretch_.value(node.args[1], chunk), total);
-    } else {
-      total = writer_.apply("arith.addf", {total, stretch_.value(term, chunk)});
+      return emission_.expressions.mul_add(first, stretch_.value(node.args[1], chunk), total);
     }
-    emission_.store_scratch(sums, stretch_.chunk(chunk), total);
+    return writer_.apply("arith.addf", {total, stretch_.value(term, chunk)});
+  }
+
+  void add_to_column_sum(ir::Value column_sum, size_t chunk) {
+    const Val& sums = row_.scratch.at(column_sum);
+    const Val total = emission_.load_scratch(sums, stretch_.chunk(chunk), program_.arithmetic);
+    emission_.store_scratch(sums, stretch_.chunk(chunk),
+                            add_term(program_[column_sum], chunk, total));
   }
 
   void store(const ir::Node& node, const Vals& encoded) {
@@ -151,8 +159,13 @@ class Effects {
       writer_.choose(
           writer_.compare("uge", alignment, least), [&] { store_all(bytes); }, otherwise);
     };
-    stream_if_aligned(emission_.processor.vector_bytes,
-                      [&] { stream_if_aligned(kStreamAlignment, through_cache); });
+    const auto stream_narrowly = [&] { stream_if_aligned(kStreamAlignment, through_cache); };
+    const int64_t widest = std::min(emission_.processor.vector_bytes, encoded.front().type.bytes());
+    if (widest > kStreamAlignment) {
+      stream_if_aligned(widest, stream_narrowly);
+    } else {
+      stream_narrowly();
+    }
   }
 
   Emission& emission_;
@@ -168,6 +181,17 @@ void write_effects(Emission& emission, const Row& row, const ir::Sweep& sweep,
                    const Val& first_column, int64_t columns) {
   Stretch stretch(emission, row, sweep, first_column, columns);
   Effects(emission, row, stretch).write(sweep.effects);
+}
+
+void write_all_effects(Emission& emission, const Row& row, const ir::Sweep& sweep,
+                       const std::optional<Columns>& columns) {
+  if (sweep.effects.empty()) {
+    return;
+  }
+  emission.for_each_stretch(columns, {}, [&](const Val& column, int64_t count, const Vals& none) {
+    write_effects(emission, row, sweep, column, count);
+    return none;
+  });
 }
 
 }  // namespace nj::cpu

@@ -24,6 +24,40 @@ int64_t Emission::padded_width() const {
   return round_up(program.width, schedule.chunk_lanes);
 }
 
+int64_t Emission::slice_count() const {
+  return schedule.slice_columns > 0 ? ceil_div(program.width, schedule.slice_columns) : 0;
+}
+
+Columns Emission::slice_columns(const Val& slice) {
+  const Val length = writer.index(schedule.slice_columns);
+  const Val begin = writer.apply("arith.muli", {slice, length});
+  const Val limit = writer.apply("arith.addi", {begin, length});
+  return {.begin = begin, .end = writer.apply("arith.minsi", {limit, writer.index(program.width)})};
+}
+
+Vals Emission::for_each_stretch(const std::optional<Columns>& columns, Vals initial,
+                                const StretchBody& body) {
+  const int64_t length = schedule.stretch_columns;
+  const int64_t rest = program.width % length;
+  const Val whole_end = writer.index(program.width - rest);
+  if (program.width > rest) {
+    const Val begin = columns ? columns->begin : writer.index(0);
+    const Val end = columns ? writer.apply("arith.minsi", {columns->end, whole_end}) : whole_end;
+    initial = writer.loop(begin, end, length, initial, [&](const Val& column, const Vals& carried) {
+      return body(column, length, carried);
+    });
+  }
+  if (rest == 0) {
+    return initial;
+  }
+  const auto write_rest = [&](const Val& /*column*/, const Vals& carried) {
+    return body(whole_end, rest, carried);
+  };
+  // That loop runs once if the columns reach the end of the row.
+  return columns ? writer.loop(whole_end, columns->end, length, initial, write_rest)
+                 : write_rest(whole_end, initial);
+}
+
 void Emission::pin(const Val& chunk) {
   const int64_t half = chunk.type.lanes / 2;
   for (const int64_t first : {int64_t{0}, half}) {

@@ -2,10 +2,17 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "compiler/targets/cpu/chunks.h"
 
 namespace nj::cpu {
+
+// Some of a row's columns. They begin where a stretch does, and end there or with the row.
+struct Columns {
+  Val begin;
+  Val end;
+};
 
 class Emission {
  public:
@@ -15,13 +22,24 @@ class Emission {
         processor(target),
         schedule(chosen),
         expressions(writer, program.arithmetic, conversions),
-        chunks(writer, expressions, schedule) {}
+        chunks(writer, expressions, processor, schedule) {}
 
   Emission(const Emission&) = delete;
   Emission& operator=(const Emission&) = delete;
 
   // The width in whole chunks: the length of a row in scratch memory.
   int64_t padded_width() const;
+
+  // Zero unless the rows are very wide.
+  int64_t slice_count() const;
+  // Those of the slice that an i64 names.
+  Columns slice_columns(const Val& slice);
+
+  // Writes loops over the stretches of `columns`, or of the whole row, that carry `initial` through
+  // `body`. It gets a stretch's first column and its length.
+  using StretchBody = std::function<Vals(const Val& column, int64_t count, const Vals& carried)>;
+  Vals for_each_stretch(const std::optional<Columns>& columns, Vals initial,
+                        const StretchBody& body);
 
   // Has LLVM compute both halves of a chunk here, and into registers.
   void pin(const Val& chunk);
@@ -60,7 +78,7 @@ struct Row {
   std::map<size_t, Upcoming> upcoming;  // For the operands to prefetch.
   // From KernelArguments::stream_alignments, for the outputs that this code can stream.
   std::map<size_t, Val> stream_alignments;
-  // The scratch row of each staged value and of each column sum.
+  // The scratch row of each staged value and, unless this is the only row, of each column sum.
   std::map<ir::Value, Val> scratch;
   std::map<ir::Value, Val> uniforms;  // The scalar and row values that are known so far.
 };

@@ -5,14 +5,16 @@
 #include <algorithm>
 
 #include "compiler/targets/cpu/rows.h"
+#include "compiler/targets/cpu/slices.h"
 #include "compiler/targets/template.h"
 #include "embedded/templates/cpu/kernel.mlir.h"
+#include "runtime/core/cpu_abi.h"
 
 namespace nj::cpu {
 namespace {
 
 // Arithmetic passes on the payload of a NaN that it is given, so bf16 data gives only NaNs that fit
-// bf16. Row values of other types are cleaned as they are loaded, and so is all that is paired.
+// bf16. Row values of other types are cleaned as they are loaded.
 bool has_only_bf16_data(const ir::Program& program) {
   return std::ranges::all_of(program.operands, [](const OperandType& spec) {
     return spec.is_output || spec.layout == Layout::row || spec.dtype == DType::bf16;
@@ -28,17 +30,22 @@ std::string summarize(const Processor& processor, const Schedule& schedule) {
 
 }  // namespace
 
-Source emit(const ir::Program& program, const Processor& processor, const Schedule& schedule) {
+KernelSource emit(const ir::Program& program, const Processor& processor,
+                  const Schedule& schedule) {
   Emission emission(program, processor, schedule,
                     {.native_f16 = processor.converts_f16,
-                     .nans_fit_bf16 = schedule.paired || has_only_bf16_data(program)});
+                     .native_bf16 = processor.converts_bf16,
+                     .nans_fit_bf16 = has_only_bf16_data(program)});
   mlir_text::Writer& writer = emission.writer;
   ColumnSums column_sums(emission);
   RowsWriter rows(emission, column_sums);
 
   Json values = Json::Object{{"summary", summarize(processor, schedule)},
                              {"can_stream", schedule.can_stream},
+                             {"is_sliced", emission.slice_count() > 0},
                              {"column_sums", !column_sums.nodes().empty()}};
+  Settings rules = {{std::string(kLookaheadRows), schedule.pipelined ? schedule.batch_rows : 0},
+                    {std::string(kPartialBytes), column_sums.partial_bytes()}};
   rows.write_setup();
   values.set("setup", writer.take_text());
   rows.write_rows();
@@ -55,12 +62,16 @@ Source emit(const ir::Program& program, const Processor& processor, const Schedu
     values.set("copy_totals_to_sums", writer.take_text());
     column_sums.write_finish();
     values.set("finish", writer.take_text());
+    rules.emplace(kFinishChunks, column_sums.finish_chunks());
+    rules.emplace(kStoresLoneSums, 1);
+  }
+  if (emission.slice_count() > 0) {
+    rules.emplace(kSlices, emission.slice_count());
+    rules.emplace(kSliceSteps, write_slice_steps(emission, column_sums));
+    values.set("slice_steps", writer.take_text());
   }
   values.set("primitives", emission.expressions.primitives());
-  return {.text = render(embedded::templates_cpu_kernel_mlir, values),
-          .lookahead_rows = schedule.pipelined ? schedule.batch_rows : 0,
-          .partial_bytes = column_sums.partial_bytes(),
-          .finish_chunks = column_sums.finish_chunks()};
+  return {.text = render(embedded::templates_cpu_kernel_mlir, values), .rules = rules};
 }
 
 }  // namespace nj::cpu

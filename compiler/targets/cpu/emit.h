@@ -7,13 +7,11 @@
 
 namespace nj::cpu {
 
-struct Source {
-  std::string text;  // Exports `rows` and, with column sums, `finish`.
-  int64_t lookahead_rows;
-  int64_t partial_bytes;
-  int64_t finish_chunks;
+struct KernelSource {
+  std::string text;  // Exports `rows`; with column sums, `finish`; and for very wide rows, `slice`.
+  Settings rules;    // The launch rules, but for the entries.
 };
 
-Source emit(const ir::Program& program, const Processor& processor, const Schedule& schedule);
+KernelSource emit(const ir::Program& program, const Processor& processor, const Schedule& schedule);
 
 }  // namespace nj::cpu

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "compiler/targets/cpu/stretch.h"
+#include "runtime/core/numeric.h"
 
 namespace nj::cpu {
 namespace {
@@ -45,9 +46,23 @@ size_t count_copies(const Emission& emission, const std::vector<Total>& totals) 
   return totals.size() < kMinAccumulators && !is_narrow ? kMinAccumulators : 1;
 }
 
+// A run is whole stretches, and a rotated row is one stretch.
 int64_t run_columns(const Emission& emission, const std::vector<Total>& totals) {
-  return kAdditionsPerRun * static_cast<int64_t>(count_copies(emission, totals)) *
-         emission.schedule.chunk_lanes;
+  const auto copies = static_cast<int64_t>(count_copies(emission, totals));
+  return round_up(kAdditionsPerRun * copies * emission.schedule.chunk_lanes,
+                  emission.schedule.stretch_columns);
+}
+
+std::vector<mlir_text::Type> types_of_totals(const Emission& emission,
+                                             const std::vector<Total>& totals) {
+  const bool has_runs = emission.program.width > run_columns(emission, totals);
+  std::vector<mlir_text::Type> types;
+  for (const Total& total : totals) {
+    types.push_back(
+        {total.element(emission.program, has_runs ? DType::f64 : emission.program.arithmetic),
+         emission.slice_count() > 0 ? 1 : emission.schedule.chunk_lanes / 2});
+  }
+  return types;
 }
 
 // One sweep over the row that adds things up.
@@ -65,29 +80,54 @@ class Summation {
         stretch_columns_(emission.schedule.stretch_columns) {}
 
   Vals write() {
-    const int64_t width = emission_.program.width;
-    const int64_t rest = width % stretch_columns_;
-    const Val begin = writer_.index(0);
-    const Val stretches_end = writer_.index(width - rest);
-    const int64_t run = run_columns(emission_, totals_);
-    if (width <= run) {
-      Vals accumulators = new_accumulators();
-      if (width > rest) {
-        accumulators = write_stretches(begin, stretches_end, accumulators);
-      }
-      return merge(rest > 0 ? write_stretch(stretches_end, rest, accumulators) : accumulators);
+    if (emission_.slice_count() > 0) {
+      return add_slices(
+          emission_, [&](const Val& slice) { return write_slice(slice); },
+          types_of_totals(emission_, totals_));
     }
-    const Vals totals = writer_.loop(
-        begin, stretches_end, run, new_totals(), [&](const Val& first, const Vals& so_far) {
-          const Val limit = writer_.apply("arith.addi", {first, writer_.index(run)});
-          const Val end = writer_.apply("arith.minsi", {limit, stretches_end});
-          return add_run(so_far, write_stretches(first, end, new_accumulators()));
-        });
-    return rest > 0 ? add_run(totals, write_stretch(stretches_end, rest, new_accumulators()))
-                    : totals;
+    if (emission_.program.width <= run_columns(emission_, totals_)) {
+      return merge(emission_.for_each_stretch({}, new_accumulators(),
+                                              std::bind_front(&Summation::write_stretch, this)));
+    }
+    return write_runs({.begin = writer_.index(0), .end = writer_.index(emission_.program.width)});
+  }
+
+  Vals write_slice(const Val& slice) {
+    Vals totals = write_runs(emission_.slice_columns(slice));
+    for (Val& total : totals) {
+      total = fold_totals(writer_, total, 1);
+    }
+    return totals;
   }
 
  private:
+  // The row's last, short stretch is a run of its own.
+  Vals write_runs(const Columns& columns) {
+    const int64_t rest = emission_.program.width % stretch_columns_;
+    const int64_t run = run_columns(emission_, totals_);
+    const Val whole_end = writer_.index(emission_.program.width - rest);
+    const Val end = writer_.apply("arith.minsi", {columns.end, whole_end});
+    Vals totals = writer_.loop(
+        columns.begin, end, run, new_totals(), [&](const Val& first, const Vals& so_far) {
+          const Val limit = writer_.apply("arith.addi", {first, writer_.index(run)});
+          const Val run_end = writer_.apply("arith.minsi", {limit, end});
+          return add_run(so_far, writer_.loop(first, run_end, stretch_columns_, new_accumulators(),
+                                              [&](const Val& column, const Vals& sums) {
+                                                return write_stretch(column, stretch_columns_,
+                                                                     sums);
+                                              }));
+        });
+    if (rest == 0) {
+      return totals;
+    }
+    // This loop runs once if the columns reach the end of the row.
+    return writer_.loop(whole_end, columns.end, stretch_columns_, totals,
+                        [&](const Val& /*column*/, const Vals& so_far) {
+                          return add_run(so_far,
+                                         write_stretch(whole_end, rest, new_accumulators()));
+                        });
+  }
+
   // For the runs of a wide row to be added to.
   Vals new_totals() {
     Vals values;
@@ -141,13 +181,6 @@ class Summation {
       so_far[index] = writer_.apply(combiner_of(wide), {so_far[index], wide});
     }
     return so_far;
-  }
-
-  Vals write_stretches(const Val& begin, const Val& end, const Vals& accumulators) {
-    return writer_.loop(begin, end, stretch_columns_, accumulators,
-                        [&](const Val& column, const Vals& so_far) {
-                          return write_stretch(column, stretch_columns_, so_far);
-                        });
   }
 
   Vals write_stretch(const Val& column, int64_t columns, Vals accumulators) {
@@ -236,15 +269,29 @@ ir::Sweep repeated(ir::Sweep sweep) {
 }  // namespace
 
 std::vector<mlir_text::Type> total_types(const Emission& emission, const ir::Sweep& sweep) {
-  const std::vector<Total> totals = totals_of(emission, sweep);
-  const bool has_runs = emission.program.width > run_columns(emission, totals);
-  std::vector<mlir_text::Type> types;
-  for (const Total& total : totals) {
-    types.push_back(
-        {total.element(emission.program, has_runs ? DType::f64 : emission.program.arithmetic),
-         emission.schedule.chunk_lanes / 2});
+  return types_of_totals(emission, totals_of(emission, sweep));
+}
+
+Vals sum_slice(Emission& emission, const Row& row, const ir::Sweep& sweep, const Val& slice) {
+  return Summation(emission, row, sweep, totals_of(emission, sweep), {}).write_slice(slice);
+}
+
+Vals add_slices(Emission& emission, const std::function<Vals(const Val& slice)>& totals_at,
+                const std::vector<mlir_text::Type>& types) {
+  mlir_text::Writer& writer = emission.writer;
+  Vals zeros;
+  for (const mlir_text::Type& type : types) {
+    zeros.push_back(writer.constant(type, 0));
   }
-  return types;
+  const Val begin = writer.index(0);
+  return writer.loop(
+      begin, writer.index(emission.slice_count()), 1, zeros, [&](const Val& slice, Vals so_far) {
+        const Vals next = totals_at(slice);
+        for (size_t index = 0; index < next.size(); ++index) {
+          so_far[index] = writer.apply(combiner_of(next[index]), {so_far[index], next[index]});
+        }
+        return so_far;
+      });
 }
 
 Vals sum_row(Emission& emission, const Row& row, const ir::Sweep& sweep,

@@ -10,7 +10,7 @@
 
 namespace nj::cpu {
 
-// Writes another row's stores to the same columns. They come after a stretch's loads, because a
+// Writes another row's stores to as many columns. They come after a stretch's loads, because a
 // load that follows a non-temporal store to the same offset in another page can stall for as long
 // as memory takes. They come before its values are staged, so the two rows can share that space.
 using Companion = std::function<void(const Val& first_column, int64_t columns)>;
@@ -20,6 +20,12 @@ std::vector<mlir_text::Type> total_types(const Emission& emission, const ir::Swe
 // Goes over the row, and returns the totals of the sweep's reductions.
 Vals sum_row(Emission& emission, const Row& row, const ir::Sweep& sweep,
              const Companion& companion = {});
+
+// The two parts of sum_row() for a very wide row: the totals of one slice, and all slices' in
+// order.
+Vals sum_slice(Emission& emission, const Row& row, const ir::Sweep& sweep, const Val& slice);
+Vals add_slices(Emission& emission, const std::function<Vals(const Val& slice)>& totals_at,
+                const std::vector<mlir_text::Type>& types);
 
 // Goes over the row again after `sweep`, and returns the totals of `value - shift` and its square.
 Vals sum_row_around(Emission& emission, const Row& row, const ir::Sweep& sweep, ir::Value value,

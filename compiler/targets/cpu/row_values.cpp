@@ -60,23 +60,24 @@ RowValues::RowValues(Emission& emission, const std::vector<ir::Sweep>& sweeps)
           emission.schedule.chunk_lanes / 2,
           static_cast<int64_t>(std::bit_ceil<uint64_t>(emission.schedule.batch_rows)))) {}
 
-void RowValues::write_setup() {
+void RowValues::write_setup(const Allocate& allocate) {
+  const auto slots_of = [&](const mlir_text::Type& type) -> Slots {
+    const int64_t rows = round_up(emission_.schedule.batch_rows, lanes_);
+    return {.pointer = allocate(rows * type.bytes()), .type = type};
+  };
   const mlir_text::Type single = emission_.expressions.type(1);
   for (ir::Value value = 0; value < program_.size(); ++value) {
     const ir::Node& node = program_[value];
     if (node.shape == ir::Shape::scalar) {
       scalars_[value] = evaluate(node, scalars_);
     } else if (node.shape == ir::Shape::row && node.kind != Kind::store) {
-      values_[value] = allocate(single);
+      values_[value] = slots_of(single);
     }
   }
   for (const ir::Sweep& sweep : sweeps_) {
     std::vector<Slots>& totals = totals_.emplace_back();
     for (const mlir_text::Type& type : total_types(emission_, sweep)) {
-      totals.push_back(allocate(type));
-      if (lanes_ > 1) {
-        clear(totals.back());
-      }
+      totals.push_back(slots_of(type));
     }
   }
 }
@@ -101,6 +102,9 @@ void RowValues::provide(Row& row, const Val& position, size_t sweep) {
     std::ranges::for_each(sweeps_[ended].reductions, restore);
     std::ranges::for_each(sweeps_[ended + 1].before, restore);
   }
+}
+
+void RowValues::store_outputs(const Row& row, size_t sweep) {
   for (const ir::Value value : sweeps_[sweep].before) {
     if (const ir::Node& node = program_[value]; node.kind == Kind::store) {
       when_stored(writer_, row, node.operand, [&] {
@@ -146,7 +150,8 @@ void RowValues::finish_sweep(size_t sweep, const Val& count, const RowAt& row_at
 void RowValues::finish_lanes(size_t sweep, const Lanes& lanes, const RowAt& row_at) {
   auto next_total = totals_[sweep].begin();
   const auto fold_total = [&] {
-    return fold_totals(writer_, load(*next_total++, lanes.first, lanes_), lanes_);
+    return without_leftovers(fold_totals(writer_, load(*next_total++, lanes.first, lanes_), lanes_),
+                             lanes);
   };
   for (const ir::Value reduction : sweeps_[sweep].reductions) {
     const Val total = fold_total();
@@ -255,20 +260,20 @@ Val RowValues::evaluate(const ir::Node& node, const Uniforms& known) {
 
 Val RowValues::load_input(const Val& pointer, DType dtype) {
   const Val stored = writer_.load(pointer, {mlir_text::storage_element(dtype), 1}, size_of(dtype));
-  return emission_.expressions.without_payload(emission_.expressions.decode(stored, dtype));
+  const Val value = emission_.expressions.decode(stored, dtype);
+  const bool must_fit =
+      emission_.schedule.paired || emission_.expressions.conversions().nans_fit_bf16;
+  return must_fit ? emission_.expressions.without_payload(value) : value;
 }
 
-RowValues::Slots RowValues::allocate(const mlir_text::Type& type) {
-  const int64_t rows = round_up(emission_.schedule.batch_rows, lanes_);
-  return {.pointer = emission_.allocate(rows * type.bytes()), .type = type};
-}
-
-// Lanes without a row are computed too, and leftover bits could make that slow.
-void RowValues::clear(const Slots& slots) {
-  const Val zeros = writer_.constant(slots.type, 0);
-  const Val end = writer_.index(round_up(emission_.schedule.batch_rows, lanes_));
-  writer_.loop(writer_.index(0), end, 1,
-               [&](const Val& position) { store(slots, position, zeros); });
+// Lanes without a row hold whatever the stack did, which could be slow to compute with.
+Val RowValues::without_leftovers(const Val& value, const Lanes& lanes) {
+  if (lanes_ == 1) {
+    return value;
+  }
+  const Val count = writer_.apply("arith.subi", {lanes.end, lanes.first});
+  return writer_.select(writer_.is_under(lanes_from(lanes_, std::identity()), count), value,
+                        writer_.constant(value.type, 0));
 }
 
 // A constant address lets LLVM keep a lone row's values in registers.

@@ -14,13 +14,18 @@ class RowValues {
   // Gives the row at a position in the batch.
   using RowAt = std::function<Row(const Val& position)>;
 
+  // Gives space that lasts from the row's first sweep to its last.
+  using Allocate = std::function<Val(int64_t bytes)>;
+
   RowValues(Emission& emission, const std::vector<ir::Sweep>& sweeps);
 
-  // Evaluates the scalars, and reserves the stack space.
-  void write_setup();
+  // Evaluates the scalars, and reserves the space.
+  void write_setup(const Allocate& allocate);
 
-  // Fills in the uniform values that a sweep may use, and stores those that are outputs.
+  // Fills in the uniform values that a sweep may use.
   void provide(Row& row, const Val& position, size_t sweep);
+  // Stores those of them that are outputs, and new in that sweep.
+  void store_outputs(const Row& row, size_t sweep);
   // Keeps what sum_row() returned.
   void keep_totals(const Row& row, const Val& position, size_t sweep, const Vals& totals);
   // From a sweep's totals to all that the next sweep needs, for the batch's `count` rows.
@@ -52,8 +57,7 @@ class RowValues {
   Val load_input(const Val& pointer, DType dtype);
   bool feeds_later_values(ir::Value value) const;
 
-  Slots allocate(const mlir_text::Type& type);
-  void clear(const Slots& slots);
+  Val without_leftovers(const Val& value, const Lanes& lanes);
   Val address(const Slots& slots, const Val& position);
   Val load(const Slots& slots, const Val& position, int64_t rows);
   void store(const Slots& slots, const Val& position, const Val& value);

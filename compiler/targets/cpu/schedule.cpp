@@ -11,13 +11,48 @@ namespace nj::cpu {
 namespace {
 
 constexpr std::string_view kX86 = "x86_64-unknown-linux-gnu";
+constexpr std::string_view kArm = "aarch64-unknown-linux-gnu";
 
-// LLVM would split 512-bit vectors unless told that they are wanted.
 constexpr auto kProcessors = std::to_array<Processor>({
-    {"x86-64", kX86, "x86-64", "", "v", 16, false, true},
-    {"x86-64-v3", kX86, "x86-64-v3", "", "v", 32, true, true},
-    {"x86-64-v4", kX86, "x86-64-v4", "-prefer-256-bit", "v", 64, true, true},
-    {"aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon", "w", 16, true, false},
+    {.arch = "x86-64",
+     .triple = kX86,
+     .cpu = "x86-64",
+     .features = "",
+     .vector_registers = "v",
+     .vector_bytes = 16,
+     .has_streaming_stores = true},
+    {.arch = "x86-64-v3",
+     .triple = kX86,
+     .cpu = "x86-64-v3",
+     .features = "",
+     .vector_registers = "v",
+     .vector_bytes = 32,
+     .converts_f16 = true,
+     .has_streaming_stores = true},
+    {.arch = "x86-64-v4",
+     .triple = kX86,
+     .cpu = "x86-64-v4",
+     .features = "-prefer-256-bit",  // Or LLVM would split 512-bit vectors.
+     .vector_registers = "v",
+     .vector_bytes = 64,
+     .converts_f16 = true,
+     .has_masks = true,
+     .has_streaming_stores = true},
+    {.arch = "aarch64",
+     .triple = kArm,
+     .cpu = "generic",
+     .features = "+neon",
+     .vector_registers = "w",
+     .vector_bytes = 16,
+     .converts_f16 = true},
+    {.arch = "aarch64-bf16",
+     .triple = kArm,
+     .cpu = "generic",
+     .features = "+neon,+bf16",
+     .vector_registers = "w",
+     .vector_bytes = 16,
+     .converts_f16 = true,
+     .converts_bf16 = true},
 });
 
 // The rows of a batch share their square roots and divisions. Two batches and their outputs must
@@ -32,6 +67,17 @@ constexpr int kMinStagedCost = 4;
 constexpr int64_t kSmallGroupsStretch = 128;
 // Far enough ahead to cover the latency of memory.
 constexpr int64_t kPrefetchBytes = 3072;
+// With inputs of this size, a row, the next one, their outputs and the weight overflow the L1
+// cache.
+constexpr int64_t kOverflowingRowBytes = 12288;
+// A stretch of so many chunks is slow to compile, and has more arithmetic than memory can hold up.
+constexpr int64_t kLongStretchChunks = 16;
+
+// Narrower rows do not repay waking a thread for each sweep.
+constexpr int64_t kMinSlicedWidth = 65536;
+// A slice is a multiple of this, which every stretch and every run of a sum divides.
+constexpr int64_t kLeastSliceColumns = 8192;
+constexpr int64_t kMaxSlices = 64;
 
 int64_t input_row_bytes(const ir::Program& program) {
   int64_t bytes = 0;
@@ -59,12 +105,30 @@ int64_t choose_stretch_columns(const ir::Program& program, int64_t chunk_lanes) 
   return std::max({group, 2 * chunk_lanes, has_small_groups ? kSmallGroupsStretch : 0});
 }
 
+int64_t choose_slice_columns(int64_t width) {
+  return width < kMinSlicedWidth ? 0 : round_up(ceil_div(width, kMaxSlices), kLeastSliceColumns);
+}
+
+// Whether the node converts f16 with no instruction for it.
+bool emulates_f16(const Processor& processor, const ir::Node& node) {
+  return node.dtype == DType::f16 && !is_uniform(node) && !processor.converts_f16;
+}
+
+// Then the order of loads and stores gains nothing, and each further loop takes long to compile.
+bool is_bound_by_arithmetic(const ir::Program& program, const Processor& processor,
+                            const Schedule& schedule) {
+  return schedule.stretch_columns >= kLongStretchChunks * schedule.chunk_lanes ||
+         std::ranges::any_of(program.nodes,
+                             [&](const ir::Node& node) { return emulates_f16(processor, node); });
+}
+
 // Roughly, the vector instructions that it takes to compute each value from the inputs.
-std::vector<double> costs_of(const ir::Program& program) {
+std::vector<double> costs_of(const ir::Program& program, const Processor& processor) {
   std::vector<double> costs(program.size());
   for (ir::Value value = 0; value < program.size(); ++value) {
     const ir::Node& node = program[value];
     if (is_uniform(node) || has_operand(node)) {
+      costs[value] = emulates_f16(processor, node) ? kMinStagedCost : 0;
       continue;
     }
     costs[value] = node.kind == ir::Kind::round || node.kind == ir::Kind::exp ? kMinStagedCost : 1;
@@ -76,9 +140,8 @@ std::vector<double> costs_of(const ir::Program& program) {
 }
 
 // The crossing values that are costly enough, the costliest first.
-std::vector<ir::Value> worth_staging(const ir::Program& program,
+std::vector<ir::Value> worth_staging(const ir::Program& program, const std::vector<double>& costs,
                                      const std::vector<ir::Value>& kept_groups, int min_cost) {
-  const std::vector<double> costs = costs_of(program);
   std::vector<ir::Value> values = ir::crossing_values(program, kept_groups);
   std::erase_if(values, [&](ir::Value value) { return costs[value] < min_cost; });
   std::ranges::sort(values, {}, [&](ir::Value value) { return std::pair(-costs[value], value); });
@@ -99,15 +162,16 @@ std::vector<ir::Value> fitting(const ir::Program& program, const Schedule& sched
 
 // It takes long from a group's elements to its scale, and the processor cannot look far enough past
 // all the work that waits for it. So scales get a sweep of their own, if there is room.
-std::vector<ir::Value> choose_staged(const ir::Program& program, const Schedule& schedule,
-                                     int min_cost) {
+std::vector<ir::Value> choose_staged(const ir::Program& program, const Processor& processor,
+                                     const Schedule& schedule, int min_cost) {
+  const std::vector<double> costs = costs_of(program, processor);
   std::vector<ir::Value> values = ir::group_results(program);
-  const std::vector<ir::Value> elements = worth_staging(program, values, min_cost);
+  const std::vector<ir::Value> elements = worth_staging(program, costs, values, min_cost);
   values.insert(values.end(), elements.begin(), elements.end());
   if (fitting(program, schedule, values) == values) {
     return values;
   }
-  return fitting(program, schedule, worth_staging(program, {}, min_cost));
+  return fitting(program, schedule, worth_staging(program, costs, {}, min_cost));
 }
 
 }  // namespace
@@ -141,7 +205,8 @@ Schedule choose_schedule(const ir::Program& program, const Processor& processor,
   Schedule schedule;
   schedule.chunk_lanes = 2 * processor.vector_bytes / size_of(program.arithmetic);
   schedule.stretch_columns = choose_stretch_columns(program, schedule.chunk_lanes);
-  schedule.paired = program.arithmetic == DType::f32 &&
+  schedule.slice_columns = choose_slice_columns(program.width);
+  schedule.paired = program.arithmetic == DType::f32 && !processor.converts_bf16 &&
                     is_all_bf16(program, &OperandType::is_per_element) &&
                     std::ranges::none_of(program.operands, is_complex, &OperandType::dtype);
   schedule.sums_in_column_order = schedule.paired && !is_all_bf16(program, &OperandType::is_wide);
@@ -157,12 +222,20 @@ Schedule choose_schedule(const ir::Program& program, const Processor& processor,
   schedule.can_stream = setting_in_range(overrides, "stream", 1, 0, 1) == 1 && has_stores &&
                         processor.has_streaming_stores;
   // 0 stages nothing, 1 what is costly to compute, and 2 all that fits.
-  if (const int64_t stage = setting_in_range(overrides, "stage", 1, 0, 2); stage > 0) {
-    schedule.staged = choose_staged(program, schedule, stage == 1 ? kMinStagedCost : 0);
+  const int64_t stage = setting_in_range(overrides, "stage", 1, 0, 2);
+  if (schedule.slice_columns > 0) {
+    schedule.batch_rows = 1;  // Threads share what is known of one row, and no staged value.
+  } else if (stage > 0) {
+    schedule.staged = choose_staged(program, processor, schedule, stage == 1 ? kMinStagedCost : 0);
   }
   const std::vector<ir::Sweep> sweeps = ir::plan_sweeps(program, schedule.staged);
-  schedule.pipelined = setting_in_range(overrides, "pipeline", 1, 0, 1) == 1 && sweeps.size() > 1 &&
-                       !sweeps.back().effects.empty();
+  schedule.has_cache_loops = !is_bound_by_arithmetic(program, processor, schedule);
+  schedule.pipelined =
+      setting_in_range(overrides, "pipeline", schedule.has_cache_loops ? 1 : 0, 0, 1) == 1 &&
+      sweeps.size() > 1 && !sweeps.back().effects.empty();
+  // Two rows share the space of their staged values, so they must be at the same column.
+  schedule.stores_backwards = schedule.pipelined && schedule.staged.empty() &&
+                              input_row_bytes(program) >= kOverflowingRowBytes;
   return schedule;
 }
 

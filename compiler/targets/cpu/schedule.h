@@ -17,8 +17,10 @@ struct Processor {
   std::string_view features;
   std::string_view vector_registers;  // As a constraint of inline assembly.
   int64_t vector_bytes;
-  bool converts_f16;
-  bool has_streaming_stores;
+  bool converts_f16 = false;
+  bool converts_bf16 = false;
+  bool has_masks = false;  // Any instruction can be limited to some of its lanes.
+  bool has_streaming_stores = false;
 };
 
 const Processor& processor_for(std::string_view arch);
@@ -28,6 +30,8 @@ struct Schedule {
   // These fix the order of summation, and follow from the program and the processor alone.
   int64_t chunk_lanes = 0;
   int64_t stretch_columns = 0;
+  // A very wide row is summed in slices of this many columns, which threads can share. Else zero.
+  int64_t slice_columns = 0;
   // A chunk holds its even columns, then its odd ones. For bf16 that takes one shift or mask each
   // way, where the natural order takes shuffles.
   bool paired = false;
@@ -40,6 +44,10 @@ struct Schedule {
   // A batch's last sweep shares its loops with the next batch's first, so that memory is read and
   // written at once, as in a copy.
   bool pipelined = false;
+  // Whether operands in the caches get loops of their own, which neither prefetch nor stream.
+  bool has_cache_loops = true;
+  // Those loops store a row from its end, which its sums have just left in the L1 cache.
+  bool stores_backwards = false;
   std::vector<ir::Value> staged = {};  // Kept on the stack between sweeps, not computed again.
   int64_t prefetch_bytes = 0;          // How far ahead operands are fetched; zero for not at all.
   bool can_stream = false;             // Include stores that bypass the caches.

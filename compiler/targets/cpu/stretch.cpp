@@ -75,6 +75,8 @@ Val Stretch::evaluate(ir::Value value, size_t chunk) {
     case ir::Kind::turn:
       return turn(emission_, node.pairing, chunks_[chunk],
                   [&](size_t other) { return this->value(node.args[0], other); });
+    case ir::Kind::exp:
+      return exp_of_neighbours(value, chunk);
     case ir::Kind::max_abs:
     case ir::Kind::sum:
       return fold_groups(node);
@@ -90,7 +92,33 @@ Val Stretch::evaluate(ir::Value value, size_t chunk) {
     const Val rest = args.size() > 1 ? args[1] : emission_.writer.constant(args[0].type, 0);
     return emission_.chunks.keep_first(args[0], chunks_[chunk], node.columns, rest);
   }
+  const auto is_exp = [&](ir::Value arg) { return emission_.program[arg].kind == ir::Kind::exp; };
+  if (node.kind == ir::Kind::add && std::ranges::any_of(node.args, is_exp)) {
+    // It may fuse with exp's last product, and with no other.
+    return emission_.writer.define(
+        args[0].type,
+        fmt::format("arith.addf {} fastmath<contract> : {}", names_of(args), args[0].type.text()));
+  }
   return emission_.expressions.evaluate(node, args);
+}
+
+// Each operation of exp waits for the one before. The processor keeps busy only if the chains of
+// several vectors take turns in the code.
+Val Stretch::exp_of_neighbours(ir::Value exp, size_t chunk) {
+  constexpr size_t kChunksTogether = 2;
+  const ir::Node& node = emission_.program[exp];
+  const size_t first = chunk / kChunksTogether * kChunksTogether;
+  Vals args;
+  for (size_t other = first; other < std::min(first + kChunksTogether, chunks_.size()); ++other) {
+    args.push_back(value(node.args[0], other));
+  }
+  const Val all = emission_.expressions.evaluate(node, {emission_.writer.concatenate(args)});
+  const int64_t lanes = emission_.schedule.chunk_lanes;
+  for (int64_t index = 0; index < std::ssize(args); ++index) {
+    known_.emplace(std::pair(exp, first + index),
+                   emission_.writer.slice(all, index * lanes, lanes));
+  }
+  return known_.at({exp, chunk});
 }
 
 // Each group first gets neighbouring lanes of one long vector, and then all are folded together.
@@ -106,7 +134,7 @@ Val Stretch::fold_groups(const ir::Node& node) {
       return packed_magnitudes(node.args[0], chunk);
     }
     const Val plain = value(node.args[0], chunk);
-    const Val all = is_max ? magnitude_bits(writer, plain) : plain;
+    Val all = is_max ? magnitude_bits(writer, plain) : plain;
     if (!emission_.schedule.paired) {
       return all;
     }
@@ -147,9 +175,18 @@ Val Stretch::packed(ir::Value round, size_t chunk) {
     packed_.emplace(key,
                     std::ranges::count(sweep_.restored, round) > 0
                         ? emission_.load_scratch(row_.scratch.at(round), chunks_[chunk], node.dtype)
-                        : emission_.chunks.encode({value(node.args[0], chunk)}, node.dtype));
+                        : encode(node.args[0], chunk, node.dtype));
   }
   return packed_.at(key);
+}
+
+// Arithmetic makes a NaN quiet, which packing relies on. A value as it was loaded has met none.
+Val Stretch::encode(ir::Value value, size_t chunk, DType dtype) {
+  const ir::Node& node = emission_.program[value];
+  const Val lanes = this->value(value, chunk);
+  const bool may_signal = emission_.schedule.paired && has_operand(node) && node.dtype != dtype;
+  return emission_.chunks.encode(
+      {may_signal ? emission_.expressions.without_payload(lanes) : lanes}, dtype);
 }
 
 Val Stretch::packed_magnitudes(ir::Value round, size_t chunk) {

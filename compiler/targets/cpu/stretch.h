@@ -38,7 +38,9 @@ class Stretch {
  private:
   Val narrow_value(ir::Value value, size_t chunk);
   Val evaluate(ir::Value value, size_t chunk);
+  Val encode(ir::Value value, size_t chunk, DType dtype);
   Val staged_groups(ir::Value value);
+  Val exp_of_neighbours(ir::Value exp, size_t chunk);
   Val fold_groups(const ir::Node& node);
   Val column_numbers(int64_t period, size_t chunk);
 

@@ -6,8 +6,8 @@
 #include <limits>
 #include <numbers>
 
+#include "compiler/targets/mlir/emulated_f16.h"
 #include "compiler/targets/template.h"
-#include "embedded/templates/mlir/decode_f16.mlir.h"
 #include "embedded/templates/mlir/encode_integer.mlir.h"
 #include "embedded/templates/mlir/encode_small_float.mlir.h"
 #include "embedded/templates/mlir/exp.mlir.h"
@@ -23,24 +23,32 @@ using ir::Kind;
 constexpr int kF32MantissaBits = 23;
 constexpr int kF32Bias = 127;
 
-// Larger values become this one. Past f16's largest, that encodes as infinity.
-float ceiling_of(DType dtype) {
-  const double largest = format_of(dtype).largest;
-  return static_cast<float>(is_quantized(dtype) ? largest : std::exp2(std::ilogb(largest) + 1));
-}
-
 std::string_view integer_like(std::string_view float_element) {
   return float_element == "f64" ? "i64" : "i32";
 }
 
-// The Taylor coefficients of 2 * exp after the highest, for Horner's rule.
-Json::Array exp_terms(int degree, std::string_view element) {
+// Of a polynomial for exp(-r), where |r| <= ln(2) / 2, from the constant on.
+std::vector<double> exp_coefficients(std::string_view element) {
+  if (element == "f32") {
+    // Fitted for the least relative error, which is 9.6e-8.
+    return {1, -0x1.fffff6p-1, 0x1.fffdc6p-2, -0x1.555a6cp-3, 0x1.573a6cp-5, -0x1.0fa822p-7};
+  }
+  constexpr int kTaylorDegree = 12;
+  std::vector<double> coefficients;
+  for (int power = 0; power <= kTaylorDegree; ++power) {
+    coefficients.push_back((power % 2 == 0 ? 1 : -1) / std::tgamma(power + 1));
+  }
+  return coefficients;
+}
+
+// Those of 2 * exp after the highest, for Horner's rule.
+Json::Array exp_terms(const std::vector<double>& coefficients, std::string_view element) {
   Json::Array terms;
-  for (int power = degree - 1; power >= 0; --power) {
+  for (size_t power = coefficients.size() - 1; power-- > 0;) {
     terms.emplace_back(
         Json::Object{{"power", power},
                      {"previous", power + 1},
-                     {"coefficient", float_literal(2 / std::tgamma(power + 1), element)}});
+                     {"coefficient", float_literal(2 * coefficients[power], element)}});
   }
   return terms;
 }
@@ -132,7 +140,7 @@ Val Expressions::decode(const Val& stored, DType dtype) {
     const Val halves = writer_.cast("arith.bitcast", stored, stored.type.with_element("f16"));
     value = writer_.cast("arith.extf", halves, floats);
   } else if (dtype == DType::f16) {
-    value = call("decode_f16", embedded::templates_mlir_decode_f16_mlir, stored, "f32");
+    value = emulate_f16_decoding(writer_, stored);
   }
   return convert(value, arithmetic_);
 }
@@ -148,6 +156,9 @@ Val Expressions::encode(const Val& value, DType dtype) {
     const Val narrow = writer_.cast("arith.truncf", single, stored.with_element(name_of(dtype)));
     return writer_.cast("arith.bitcast", narrow, stored);
   }
+  if (dtype == DType::f16) {
+    return emulate_f16_encoding(writer_, single);
+  }
   Val code;
   if (dtype == DType::bf16) {
     const Val rounded = round_to_upper_half(single);
@@ -155,7 +166,7 @@ Val Expressions::encode(const Val& value, DType dtype) {
   } else if (dtype == DType::e8m0) {
     const Val bits = writer_.cast("arith.bitcast", single, stored.with_element("i32"));
     code = writer_.apply("arith.shrui", {bits, writer_.constant(bits.type, kF32MantissaBits)});
-  } else if (dtype == DType::f16 || is_quantized_float(dtype)) {
+  } else if (is_quantized_float(dtype)) {
     code = encode_small_float(single, dtype);
   } else {
     const double largest = format_of(dtype).largest;
@@ -168,9 +179,6 @@ Val Expressions::encode(const Val& value, DType dtype) {
 }
 
 Val Expressions::without_payload(const Val& value) {
-  if (!conversions_.nans_fit_bf16) {
-    return value;
-  }
   const Val plain_nan = writer_.constant(value.type, std::numeric_limits<double>::quiet_NaN());
   return writer_.select(writer_.compare("uno", value, value), plain_nan, value);
 }
@@ -225,24 +233,24 @@ Val Expressions::round(const Val& value, const ir::Node& node) {
 Val Expressions::exp(const Val& value) {
   const std::string& element = value.type.element;
   const bool is_double = element == "f64";
-  const int degree = is_double ? 12 : 6;
+  const std::vector<double> coefficients = exp_coefficients(element);
   const int mantissa_bits = is_double ? 52 : kF32MantissaBits;
   const int bias = is_double ? 1023 : kF32Bias;
   // The high part has so few digits that its product with any exponent is exact.
   constexpr double kLn2High = 0x1.62e4p-1;
   constexpr double kLn2Low = 1.4286068203094172e-06;
   const Json values =
-      Json::Object{{"lowest", float_literal((2 - bias) * std::numbers::ln2, element)},
-                   {"highest", float_literal((bias + 1.25) * std::numbers::ln2, element)},
-                   {"log2_e", float_literal(std::numbers::log2e, element)},
-                   {"minus_ln2_high", float_literal(-kLn2High, element)},
-                   {"minus_ln2_low", float_literal(-kLn2Low, element)},
+      Json::Object{{"minus_lowest", float_literal((bias - 2) * std::numbers::ln2, element)},
+                   {"minus_highest", float_literal(-(bias + 1.25) * std::numbers::ln2, element)},
+                   {"minus_log2_e", float_literal(-std::numbers::log2e, element)},
+                   {"ln2_high", float_literal(kLn2High, element)},
+                   {"ln2_low", float_literal(kLn2Low, element)},
                    {"shifter", float_literal(std::ldexp(1.5, mantissa_bits) + bias - 1, element)},
                    {"mantissa_bits", mantissa_bits},
                    {"three_to_one", fmt::format("({0}, {0}, {0}) -> {0}", value.type.text())},
-                   {"degree", degree},
-                   {"highest_coefficient", float_literal(2 / std::tgamma(degree + 1), element)},
-                   {"terms", exp_terms(degree, element)}};
+                   {"degree", coefficients.size() - 1},
+                   {"highest_coefficient", float_literal(2 * coefficients.back(), element)},
+                   {"terms", exp_terms(coefficients, element)}};
   return call("exp", embedded::templates_mlir_exp_mlir, value, element, values);
 }
 
@@ -251,7 +259,7 @@ Val Expressions::encode_small_float(const Val& value, DType dtype) {
   const int smallest_exponent = kF32Bias + 1 - format.exponent_bias;
   const int dropped_bits = kF32MantissaBits - format.mantissa_bits;
   const Json values = Json::Object{
-      {"ceiling", std::bit_cast<int32_t>(ceiling_of(dtype))},
+      {"ceiling", std::bit_cast<int32_t>(static_cast<float>(format.largest))},
       {"smallest_normal", smallest_exponent << kF32MantissaBits},
       {"dropped_bits", dropped_bits},
       {"offset", (dropped_bits << kF32MantissaBits) - (smallest_exponent << format.mantissa_bits)},

@@ -53,7 +53,7 @@ class Expressions {
   Val decode(const Val& stored, DType dtype);
   Val encode(const Val& value, DType dtype);
 
-  // Where NaNs must fit bf16, replaces those of a decoded value that may not.
+  // Replaces each NaN with a quiet one that fits bf16.
   Val without_payload(const Val& value);
 
   // Puts each two integers of four bits in a byte, the first in its lower half.

@@ -167,6 +167,12 @@ Val Writer::extract(const Val& value, const Val& lane) {
                                                   value.name, lane.name, value.type.text()));
 }
 
+Val Writer::is_under(const std::vector<int64_t>& numbers, const Val& limit) {
+  const Val bound = cast("llvm.bitcast", cast("arith.trunci", limit, {"i32"}), {"i32", 1});
+  const Val own = integers(numbers);
+  return compare("slt", own, splat(bound, own.type.lanes));
+}
+
 Val Writer::any_lane(const Val& flags) {
   return define(
       {"i1"}, fmt::format("vector.reduction <or>, {} : {} into i1", flags.name, flags.type.text()));
@@ -198,6 +204,19 @@ Val Writer::load(const Val& pointer, const Type& type, int64_t alignment) {
 void Writer::store(const Val& pointer, const Val& value, int64_t alignment, bool nontemporal) {
   line(fmt::format("llvm.store {}, {} {{alignment = {}{}}} : {}", value.name, pointer.name,
                    alignment, nontemporal ? ", nontemporal" : "", types_of({value, pointer})));
+}
+
+Val Writer::masked_load(const Val& pointer, const Type& type, int64_t alignment, const Val& flags) {
+  const Vals operands = {pointer, flags, constant(type, 0)};
+  return define(type, fmt::format("llvm.intr.masked.load {} {{alignment = {} : i32}} : ({}) -> {}",
+                                  names_of(operands), alignment, types_of(operands), type.text()));
+}
+
+void Writer::masked_store(const Val& pointer, const Val& value, int64_t alignment,
+                          const Val& flags) {
+  line(fmt::format("llvm.intr.masked.store {} {{alignment = {} : i32}} : {} into {}",
+                   names_of({value, pointer, flags}), alignment, types_of({value, flags}),
+                   pointer.type.text()));
 }
 
 Vals Writer::open(const Vals& like, const std::string& head) {

@@ -84,6 +84,8 @@ class Writer {
   Val concatenate(const Vals& all);
   // The plain scalar in the lane that an i64 names.
   Val extract(const Val& value, const Val& lane);
+  // Whether each of these numbers is under `limit`, an i64 that fits an i32.
+  Val is_under(const std::vector<int64_t>& numbers, const Val& limit);
   // Whether any lane of a comparison's result is true.
   Val any_lane(const Val& flags);
   // A vector of one lane, repeated; any other vector is returned as it is.
@@ -94,6 +96,9 @@ class Writer {
   Val advance(const Val& pointer, int64_t bytes);
   Val load(const Val& pointer, const Type& type, int64_t alignment);
   void store(const Val& pointer, const Val& value, int64_t alignment, bool nontemporal = false);
+  // These touch no memory for the lanes whose flag is false. Those load as zeros.
+  Val masked_load(const Val& pointer, const Type& type, int64_t alignment, const Val& flags);
+  void masked_store(const Val& pointer, const Val& value, int64_t alignment, const Val& flags);
 
   // An scf.for that carries `initial` through `body`.
   using LoopBody = std::function<Vals(const Val& position, const Vals& carried)>;

@@ -20,6 +20,9 @@ class CpuDevice final : public Device {
     if (arch == "x86-64-v3") {
       return {arch, "x86-64"};
     }
+    if (arch == "aarch64-bf16") {
+      return {arch, "aarch64"};
+    }
     return {arch};
   }
 

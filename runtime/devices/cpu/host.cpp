@@ -1,5 +1,6 @@
 #include "runtime/devices/cpu/host.h"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,7 +11,7 @@ namespace nj::cpu {
 
 std::string_view host_arch() {
 #if defined(__aarch64__)
-  return "aarch64";
+  return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0 ? "aarch64-bf16" : "aarch64";
 #elif defined(__x86_64__)
   // The compiler's run-time library also checks that the system saves the wider registers.
   if (__builtin_cpu_supports("x86-64-v4")) {

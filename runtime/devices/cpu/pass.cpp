@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/devices/cpu/host.h"
 #include "runtime/devices/cpu/padding.h"
 #include "runtime/devices/cpu/streaming.h"
 #include "runtime/devices/extents.h"
@@ -31,8 +30,7 @@ Pass::Pass(const Artifact& artifact)
       row_work_ += spec.width;
     }
   }
-  static const int64_t kCacheBytes = host_cache_bytes();
-  cache_bytes_ = static_cast<double>(kCacheBytes);
+  is_large(0);  // Its first call asks the system, which a launch must not.
 }
 
 void Pass::prepare(const normjit_launch_args& args, const KernelParameters& parameters,
@@ -58,12 +56,10 @@ void Pass::prepare(const normjit_launch_args& args, const KernelParameters& para
   if (has_extents_) {
     prepare_extents(args, out);
   }
-  out.is_large = 2 * launch_bytes >= cache_bytes_ ? 1 : 0;
+  out.is_large = is_large(launch_bytes) ? 1 : 0;
   out.stream_stores = 0;
   out.stream_alignments = {};
-  // Bypassing the caches pays only when they could not have kept the output for its reader. They
-  // are shared, so that happens before a launch fills them.
-  if (3 * launch_bytes >= 2 * cache_bytes_) {
+  if (pays_to_stream(launch_bytes)) {
     choose_streams(operands_, lookahead_rows_, out);
   }
 }

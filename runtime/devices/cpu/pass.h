@@ -19,6 +19,10 @@ class Pass {
   // The bytes and the elements that a row reads and writes.
   int64_t row_bytes() const { return row_bytes_; }
   int64_t row_work() const { return row_work_; }
+  double bytes_of(int64_t rows) const {
+    return static_cast<double>(rows) * static_cast<double>(row_bytes_);
+  }
+  int64_t lookahead_rows() const { return lookahead_rows_; }
 
   // Also clears the padding of any arranged scales. `launch_bytes` is what all passes will move.
   void prepare(const normjit_launch_args& args, const KernelParameters& parameters,
@@ -38,7 +42,6 @@ class Pass {
   bool has_extents_;
   int64_t row_bytes_ = 1;
   int64_t row_work_ = 0;
-  double cache_bytes_;
 };
 
 }  // namespace nj::cpu

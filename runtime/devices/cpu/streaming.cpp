@@ -3,6 +3,8 @@
 #include <bit>
 #include <numeric>
 
+#include "runtime/devices/cpu/host.h"
+
 namespace nj::cpu {
 namespace {
 
@@ -49,7 +51,20 @@ void keep_one_wide_stream(KernelArguments& arguments) {
   }
 }
 
+double cache_bytes() {
+  static const auto kBytes = static_cast<double>(host_cache_bytes());
+  return kBytes;
+}
+
 }  // namespace
+
+bool is_large(double bytes) {
+  return 2 * bytes >= cache_bytes();
+}
+
+bool pays_to_stream(double bytes) {
+  return 3 * bytes >= 2 * cache_bytes();
+}
 
 void choose_streams(std::span<const OperandSpec> operands, int64_t lookahead_rows,
                     KernelArguments& arguments) {
