@@ -24,9 +24,12 @@ Json json_of(const Outcome& outcome) {
 TEST_CASE("what tune reports is what later runs use, without compiling") {
   for (const char* target : {"cpu", "cuda"}) {
     const TempFolder cache;
-    const Json report =
-        json_of(run_normjit(cache, {"tune", "--norm", "rms", "--hidden", "256", "--dtype", "f32",
-                                    "--target", target, "--rows", "16, 1", "--json"}));
+    const Outcome outcome =
+        run_normjit(cache, {"tune", "--norm", "rms", "--hidden", "256", "--dtype", "f32",
+                            "--target", target, "--rows", "16, 1", "--json"});
+    CHECK(contains(outcome.err, "checking schedule 2 of"));
+    CHECK(contains(outcome.err, "timing 2 schedules"));
+    const Json report = json_of(outcome);
     REQUIRE(report.as_array("the report").size() == 1);
     const Json& entry = report.as_array("the report").front();
     CHECK(entry.at("passed").as_number("passed") > 1);
@@ -80,7 +83,7 @@ TEST_CASE("tune refuses bad input before it starts") {
   fails({op, "--rows", "4k"}, 2, "--rows");
   fails({op, "--rows", "9000000000000000000"}, 2, "more than");
   fails({op, "--rows", "1,2,3,4,5,6,7,8,9"}, 2, "at most 8");
-  fails({op, "--target", "ascend:910b"}, 1, "only cpu and cuda");
+  fails({op, "--target", "ascend:910b"}, 1, "cannot be tuned");
   write_file(cache.path() + "/tuning", "");
   fails({op}, 1, cache.path() + "/tuning");
 }

@@ -6,8 +6,10 @@
 
 #include "runtime/cache/compiler_client.h"
 #include "runtime/core/file.h"
+#include "runtime/core/text.h"
 #include "runtime/devices/device.h"
 #include "tests/cache/support.h"
+#include "tools/harness/relevance.h"
 
 namespace nj::testing {
 namespace {
@@ -76,6 +78,26 @@ TEST_CASE("a target's candidates start with the default, and are legal and disti
       CHECK(sources.size() == schedules.size());
     }
   }
+}
+
+TEST_CASE("only keys that can affect the timed launches are tried") {
+  const auto keys_for = [](int64_t hidden, int64_t rows) {
+    const Request request{.op = {.hidden = hidden, .dtype = DType::f32},
+                          .target = parse_target("cpu:x86-64-v3")};
+    std::set<std::string> keys;
+    for (const Settings& schedule :
+         relevant_schedules(request, schedules_to_tune(request, false), rows)) {
+      for (const auto& [key, value] : schedule) {
+        keys.insert(key);
+      }
+    }
+    return join(keys);
+  };
+  CHECK(keys_for(256, 1) == "stage");
+  CHECK(keys_for(256, 4) == "batch_rows, pipeline, stage");
+  CHECK(keys_for(256, 256) == "batch_rows, pipeline, stage");
+  CHECK(keys_for(256, 1 << 16) == "batch_rows, pipeline, prefetch, stage, stream");
+  CHECK(keys_for(255, 1 << 16) == "batch_rows, pipeline, prefetch, stage");  // No row is aligned.
 }
 
 TEST_CASE("the schedules that claim to keep the default's bits do") {

@@ -1,5 +1,6 @@
 // normjit tune
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -11,6 +12,7 @@
 #include "runtime/devices/device.h"
 #include "runtime/model/model.h"
 #include "tools/cli/op_arguments.h"
+#include "tools/harness/relevance.h"
 #include "tools/harness/tuner.h"
 
 namespace nj::cli {
@@ -35,6 +37,18 @@ Json to_json(const std::vector<Dropped>& schedules) {
         Json::Object{{"schedule", nj::to_json(dropped.schedule)}, {"reason", dropped.reason}});
   }
   return items;
+}
+
+// Progress goes to standard error. On a terminal, each line replaces the one before.
+void clear_progress() {
+  if (isatty(STDERR_FILENO) != 0) {
+    std::fputs("\r\033[K", stderr);
+  }
+}
+
+void show_progress(const std::string& text) {
+  clear_progress();
+  fmt::print(stderr, "  {}{}", text, isatty(STDERR_FILENO) != 0 ? "" : "\n");
 }
 
 void print_schedules(const TuneResult& result) {
@@ -149,7 +163,8 @@ class TuneCommand final : public Command {
   bool tune_all(Context& context, const TuningStore& store, const std::vector<Request>& requests) {
     const TuneOptions options{.rows = parse_row_counts(rows_),
                               .threads = static_cast<int>(threads_),
-                              .may_reorder = reorder_};
+                              .may_reorder = reorder_,
+                              .report = show_progress};
     // Whatever would stop the run does so before the slow part.
     for (const Request& request : requests) {
       rows_to_tune(request.op, options.rows);
@@ -160,8 +175,11 @@ class TuneCommand final : public Command {
     bool passed = true;
     for (const Request& request : requests) {
       Json& entry = start_entry(request);
-      const TuneResult result =
-          tune(*session, request, schedules_to_tune(request, reorder_), options);
+      const std::vector<Settings> schedules =
+          relevant_schedules(request, schedules_to_tune(request, reorder_),
+                             rows_to_tune(request.op, options.rows).back());
+      const TuneResult result = tune(*session, request, schedules, options);
+      clear_progress();
       const bool changed = record_result(store, request, result);
       context.warm(request);
       describe_result(entry, result, changed, store.path_of(request));

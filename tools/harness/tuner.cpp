@@ -63,12 +63,19 @@ class Tuner {
 
   TuneResult run(const std::vector<Settings>& schedules) {
     admit_default();
-    compile_in_parallel(schedules);
-    for (size_t index = 1; index < schedules.size(); ++index) {
-      admit(schedules[index]);
+    for (size_t first = 1; first < schedules.size(); first += batch_size()) {
+      options_.report(
+          fmt::format("compiling and checking schedule {} of {}", first + 1, schedules.size()));
+      const auto batch =
+          std::span(schedules).subspan(first, std::min(batch_size(), schedules.size() - first));
+      compile_in_parallel(batch);
+      for (const Settings& schedule : batch) {
+        admit(schedule);
+      }
     }
     result_.decision = decide();
     if (result_.decision.is_winner) {
+      options_.report("checking the winner");
       check_winner();
     }
     return result_;
@@ -80,6 +87,9 @@ class Tuner {
     Data inputs;
     std::string digest;
   };
+
+  // Enough schedules to keep all threads compiling, and few enough to show progress.
+  static size_t batch_size() { return 4 * static_cast<size_t>(cpu::host_threads()); }
 
   normjit::Kernel create(const Settings& schedule) const {
     return normjit::Kernel(to_json(request_.op).dump(),
@@ -117,7 +127,7 @@ class Tuner {
   }
 
   // A schedule that fails here fails again when it is admitted, which says why.
-  void compile_in_parallel(const std::vector<Settings>& schedules) {
+  void compile_in_parallel(std::span<const Settings> schedules) {
     Context& context = *context_.get();
     PrecompileJob job{.requests = {}, .output = "", .threads = cpu::host_threads()};
     for (const Settings& schedule : schedules) {
@@ -175,10 +185,12 @@ class Tuner {
       launches.emplace_back(session_, *hungriest, rows, samples_.front().inputs,
                             Placement{.inner = usual_inner(request_.op, rows)});
     }
-    return options_.decide(result_.schedules,
-                           [&](const std::vector<size_t>& contenders, double seconds) {
-                             return measure(launches, contenders, seconds);
-                           });
+    int rounds = 0;
+    return options_.decide(result_.schedules, [&](const std::vector<size_t>& contenders,
+                                                  double seconds) {
+      options_.report(fmt::format("timing {} schedules, round {}", contenders.size(), ++rounds));
+      return measure(launches, contenders, seconds);
+    });
   }
 
   std::vector<Times> measure(std::vector<PlacedLaunch>& launches,

@@ -14,6 +14,8 @@ struct TuneOptions {
   std::vector<int64_t> rows = {};  // The row counts to time; see rows_to_tune().
   int threads = 0;                 // Of a CPU launch; zero for all.
   bool may_reorder = false;        // Whether a schedule may change the order of summation.
+  // Is told what is under way, in a few words.
+  std::function<void(const std::string& text)> report = [](const std::string& /*text*/) {};
   // Tests put a choice of their own here.
   std::function<Decision(const std::vector<Settings>&, const Measure&)> decide = hold_contest;
 };
