@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "benchmarks/cpu/cliffs.h"
 #include "benchmarks/cpu/copy.h"
 #include "runtime/core/error.h"
 #include "tests/support/recipes.h"
@@ -133,8 +134,9 @@ void run() {
   }
   fmt::print("\nTime over a copy's, geometric mean: {:.2f}\n",
              std::exp(log_ratios / static_cast<double>(cases.size())));
-  fmt::print("QK norm, rotation and cache write of one token: {:.0f} ns\n",
+  fmt::print("QK norm, rotation and cache write of one token: {:.0f} ns\n\n",
              attention_token_seconds(*session, context) * 1e9);
+  print_cliffs(*session);
 }
 
 }  // namespace

@@ -36,6 +36,7 @@ def parse_options() -> argparse.Namespace:
     add("--hidden", nargs="+", type=width, default=cases.WIDTHS)
     add("--rows", nargs="+", type=positive, default=cases.ROWS)
     add("--threads", nargs="+", type=positive, default=sorted({1, len(os.sched_getaffinity(0))}))
+    add("--placement", nargs="+", choices=cases.PLACEMENTS, default=cases.PLACEMENTS)
     add("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
     add = parser.add_argument
     add(

@@ -9,11 +9,17 @@ CONSUMED_OP = "rms_then_read"
 OPS = (*FORWARD_OPS, *BACKWARD_OPS, CONSUMED_OP)
 DTYPES = ("f32", "bf16", "f16")
 WIDTHS = (128, 768, 4096, 7168, 16384)
-ROWS = (1, 32, 512, 8192)
+# Narrower rows are attention heads.
+LEAST_MODEL_WIDTH = 768
+ROWS = (1, 32, 128, 512, 8192)
+# Where operands lie: each at the start of a page, or where PyTorch's allocator puts it.
+ON_PAGES, AS_ALLOCATED = PLACEMENTS = ("pages", "torch")
 EPS = 1e-5
 
 # Operands that take more than this many times the last-level cache are out of cache.
 OUT_OF_CACHE = 4
+# The bytes of a launch in a prefill.
+PREFILL_BYTES = range(10**6, 15 * 10**6 + 1)
 
 
 @dataclass(frozen=True)

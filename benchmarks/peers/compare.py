@@ -60,7 +60,7 @@ def hopeless_peers(earlier: Case, rows: int) -> list[str]:
 
 def compare(problem: Problem, threads: int, names: list[str], rounds: int, seconds: float) -> Case:
     torch.set_num_threads(threads)  # For oneDNN and the copies too: all share one OpenMP library.
-    case = Case(problem.norm, problem.rows, threads)
+    case = Case(problem.norm, problem.rows, threads, placement=problem.placement)
     contenders, timers, overheads = {}, {}, {}
     for name in names:
         try:

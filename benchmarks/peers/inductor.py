@@ -13,7 +13,7 @@ from torch import Tensor
 
 from peers import torch_ops
 from peers.cases import Norm
-from peers.problem import PARAMETERS, Problem, Tensors, page_aligned
+from peers.problem import PARAMETERS, Problem, Tensors, allocate
 
 # The width is a constant, as in a model. The row and thread counts are not, which keeps the number
 # of compilations to minutes' worth. Inductor makes its choices for this many rows:
@@ -62,8 +62,8 @@ class Graph:
         def record(kernel: Any, *arguments: Tensor | int) -> None:
             calls.append(KernelCall(kernel.__self__.__file__, arguments))
 
-        def allocate(shape: list[int], strides: list[int], dtype: torch.dtype) -> Tensor:
-            return page_aligned(shape, dtype).as_strided(shape, strides)
+        def allocate_strided(shape: list[int], strides: list[int], dtype: torch.dtype) -> Tensor:
+            return allocate(shape, dtype, problem.placement).as_strided(shape, strides)
 
         recorders = {
             name: functools.partial(record, kernel)
@@ -73,7 +73,7 @@ class Graph:
         arguments = [
             problem.inputs[name] if name else problem.rows for name in self._argument_names
         ]
-        with mock.patch.dict(vars(self._module), recorders, empty_strided_cpu=allocate):
+        with mock.patch.dict(vars(self._module), recorders, empty_strided_cpu=allocate_strided):
             outputs = self._function(*arguments)
         return calls, dict(zip(self._output_names, outputs, strict=True))
 

@@ -19,7 +19,7 @@ LABELS = {
     "rms_backward": "RMSNorm backward",
     "layer_backward": "LayerNorm backward",
 }
-COLORS = ("#56b4e9", "#003f72", "#e69f00")
+COLORS = ("#56b4e9", "#009e73", "#003f72", "#e69f00")
 TICKS = (0.25, 0.5, 1, 2, 4, 8, 16, 32)
 
 
@@ -69,7 +69,7 @@ def draw(results: Results, path: Path) -> None:
 
     peers = [title for name, title in PEERS.items() if any(name in c.timings for c in cases)]
     threads = " and ".join(map(str, sorted({case.threads for case in cases})))
-    figure.suptitle(f"normjit's speed-up over the fastest of {', '.join(peers)}", size=12)
+    figure.suptitle(f"Speed-up at model widths over the fastest of {', '.join(peers)}", size=12)
     figure.legend(
         *panels[0].get_legend_handles_labels(),
         title=f"A dot is a case, a bar the geometric mean. {results.processor}; threads: {threads}",

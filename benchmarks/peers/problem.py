@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from peers.cases import EPS, Norm
+from peers.cases import EPS, ON_PAGES, Norm
 
 Tensors = Mapping[str, Tensor]
 
@@ -21,9 +21,11 @@ DISTINCT_ROWS = 13
 CHECKED_ROWS = 16
 
 
-def page_aligned(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """Large tensors normally share their offset in a page. On a heap that is kept warm they would
-    lie a few bytes apart instead, where loads are mistaken for the stores just before them."""
+def allocate(shape: Sequence[int], dtype: torch.dtype, placement: str) -> Tensor:
+    """Fresh large tensors share their offset in a page. On a heap that is kept warm they lie a few
+    bytes apart instead, where loads are mistaken for the stores just before them."""
+    if placement != ON_PAGES:
+        return torch.empty(shape, dtype=dtype)
     size = math.prod(shape) * dtype.itemsize
     block = torch.empty(size + mmap.PAGESIZE, dtype=torch.uint8)
     start = -block.data_ptr() % mmap.PAGESIZE
@@ -84,8 +86,8 @@ def _reference(norm: Norm) -> dict[str, tuple[Tensor, Tensor]]:
     return outputs | ({"sum": (total, total.abs())} if norm.fused else {})
 
 
-def _repeat(distinct: Tensor, rows: int) -> Tensor:
-    repeated = page_aligned((rows, distinct.shape[1]), distinct.dtype)
+def _repeat(distinct: Tensor, rows: int, placement: str) -> Tensor:
+    repeated = allocate((rows, distinct.shape[1]), distinct.dtype, placement)
     whole = rows - rows % DISTINCT_ROWS
     repeated[:whole].view(-1, *distinct.shape).copy_(distinct)
     repeated[whole:] = distinct[: rows - whole]
@@ -95,16 +97,18 @@ def _repeat(distinct: Tensor, rows: int) -> Tensor:
 class Problem:
     """Inputs, and outputs for the contenders that write where they are told to."""
 
-    def __init__(self, norm: Norm, rows: int) -> None:
-        self.norm, self.rows = norm, rows
+    def __init__(self, norm: Norm, rows: int, placement: str = ON_PAGES) -> None:
+        self.norm, self.rows, self.placement = norm, rows, placement
         self.inputs = {
-            name: tensor if name in PARAMETERS else _repeat(tensor, rows)
+            name: tensor if name in PARAMETERS else _repeat(tensor, rows, placement)
             for name, tensor in _distinct_inputs(norm).items()
         }
         x = self.inputs["x"]
         # Filling them takes any page faults out of the first contender's time.
         self.outputs = {
-            name: page_aligned([norm.hidden] if name in COLUMN_SUMS else x.shape, x.dtype).zero_()
+            name: allocate(
+                [norm.hidden] if name in COLUMN_SUMS else x.shape, x.dtype, placement
+            ).zero_()
             for name in _reference(norm)
         }
         self._checked = torch.linspace(0, rows - 1, min(rows, CHECKED_ROWS)).long()

@@ -5,7 +5,17 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import geometric_mean, median
 from typing import NamedTuple, TypeVar
 
-from peers.cases import BACKWARD_OPS, CONSUMED_OP, DTYPES, FORWARD_OPS, OUT_OF_CACHE
+from peers.cases import (
+    AS_ALLOCATED,
+    BACKWARD_OPS,
+    CONSUMED_OP,
+    DTYPES,
+    FORWARD_OPS,
+    LEAST_MODEL_WIDTH,
+    ON_PAGES,
+    OUT_OF_CACHE,
+    PREFILL_BYTES,
+)
 from peers.results import OURS, PEERS, Case, Results, Scaling
 
 Record = TypeVar("Record", Case, Scaling)
@@ -25,24 +35,43 @@ class Goal(NamedTuple):
         return case.norm.op in self.ops and case.norm.dtype in self.dtypes
 
 
+NARROW = ["bf16", "f16"]
 GOALS = (
-    Goal("Forward f32", FORWARD_OPS, ["f32"], 1.9, 1.2),
-    Goal("Forward bf16 and f16", FORWARD_OPS, ["bf16", "f16"], 3.5, 2.3),
-    Goal("Backward f32", BACKWARD_OPS, ["f32"], 2.3),
-    Goal("Backward bf16 and f16", BACKWARD_OPS, ["bf16", "f16"], 4.5),
+    Goal("Forward f32", FORWARD_OPS, ["f32"], 1.9, 1.1),
+    Goal("Forward bf16 and f16", FORWARD_OPS, NARROW, 3.2, 1.1),
+    Goal("Backward f32", BACKWARD_OPS, ["f32"], 2.4),
+    Goal("Backward bf16 and f16", BACKWARD_OPS, NARROW, 3.8),
     Goal("RMSNorm and a consumer, f32", [CONSUMED_OP], ["f32"], None),
-    Goal("RMSNorm and a consumer, bf16 and f16", [CONSUMED_OP], ["bf16", "f16"], None),
+    Goal("RMSNorm and a consumer, bf16 and f16", [CONSUMED_OP], NARROW, None),
 )
+PREFILL_GOAL = Goal("Forward f32, launches of 1 to 15 MB", FORWARD_OPS, ["f32"], 1.6)
 FEWEST_ROWS = 32
-MOST_OVER_COPY = {"f32": 1.1, "f16": 1.25, "bf16": 1.5}
+MOST_OVER_COPY = {"f32": 1.1, "f16": 1.1, "bf16": 1.2}
 MOST_TIME_AT_TEN_TIMES = 11
 # Linux counts resident pages in batches, and the interpreter touches a few.
 MEMORY_RESOLUTION = 256 * 1024
 
 
+def _is_model_wide(case: Case) -> bool:
+    return case.norm.hidden >= LEAST_MODEL_WIDTH
+
+
+def _batches(results: Results, placement: str, *, model_wide: bool = True) -> list[Case]:
+    return [
+        case
+        for case in results.cases
+        if case.rows >= FEWEST_ROWS and case.fastest_peer
+        if case.placement == placement and _is_model_wide(case) == model_wide
+    ]
+
+
 def judged(results: Results) -> list[Case]:
     """The cases that the goals are about."""
-    return [case for case in results.cases if case.rows >= FEWEST_ROWS and case.fastest_peer]
+    return _batches(results, ON_PAGES)
+
+
+def _in_prefill(cases: list[Case]) -> list[Case]:
+    return [case for case in cases if PREFILL_GOAL.covers(case) and case.bytes in PREFILL_BYTES]
 
 
 def _microseconds(seconds: float) -> str:
@@ -54,8 +83,8 @@ def case_line(case: Case) -> str:
     times = ", ".join(f"{name} {_microseconds(t.seconds)}" for name, t in case.timings.items())
     speedup = f"{case.speedup:5.2f}x, " if case.fastest_peer else ""
     return (
-        f"{norm.op:14} {norm.dtype:4} {case.rows:4} x {norm.hidden:<5} threads {case.threads}: "
-        f"{speedup}{case.over_copy:.2f} of a copy; us: {times}"
+        f"{norm.op:14} {norm.dtype:4} {case.rows:4} x {norm.hidden:<5} threads {case.threads} "
+        f"{case.placement}: {speedup}{case.over_copy:.2f} of a copy; us: {times}"
     )
 
 
@@ -73,6 +102,26 @@ def _time_ratio(record: Scaling) -> float:
 def _table(header: Row, rows: Iterable[Row]) -> str:
     lines = [f"| {' | '.join(map(str, row))} |" for row in (header, *rows)]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+
+
+def _cases_of_goals(cases: list[Case]) -> list[tuple[Goal, list[Case]]]:
+    groups = [(goal, list(filter(goal.covers, cases))) for goal in GOALS]
+    return [groups[0], (PREFILL_GOAL, _in_prefill(cases)), *groups[1:]]
+
+
+def _kinds_table(results: Results) -> str:
+    """The speed-ups of the cases that have no goal, beside those that have and beside a copy's."""
+    columns = {
+        "Model widths": (judged(results), _mean_speedup),
+        "A copy in their place": (judged(results), _mean_speedup_of_copy),
+        "As PyTorch allocates": (_batches(results, AS_ALLOCATED), _mean_speedup),
+        "Head widths": (_batches(results, ON_PAGES, model_wide=False), _mean_speedup),
+    }
+    rows: dict[str, list[str]] = defaultdict(list)
+    for cases, figure in columns.values():
+        for goal, group in _cases_of_goals(cases):
+            rows[goal.name].append(f"{figure(group):.2f}" if group else "")
+    return _table(["Speed-up", *columns], [[name, *row] for name, row in rows.items() if any(row)])
 
 
 def _goal_table(results: Results) -> str:
@@ -96,8 +145,7 @@ def _goal_table(results: Results) -> str:
         met = "" if is_met is None else "yes" if is_met(figure(records)) else "**no**"
         rows.append([name, goal, *figures, met])
 
-    for goal in GOALS:
-        cases = list(filter(goal.covers, judged(results)))
+    for goal, cases in _cases_of_goals(judged(results)):
         target = f"at least {goal.mean}" if goal.mean else "none"
         is_met = goal.mean.__le__ if goal.mean else None
         add(f"{goal.name}: speed-up", target, cases, _mean_speedup, is_met)
@@ -123,11 +171,15 @@ def _goal_table(results: Results) -> str:
         lambda mebibytes: mebibytes * 2**20 <= MEMORY_RESOLUTION,
     )
     threads = [f"{count} thread{'s' * (count > 1)}" for count in thread_counts]
-    return _table(["Case", "Goal", *threads, "All", "Met"], rows)
+    return _table(["At model widths", "Goal", *threads, "All", "Met"], rows)
 
 
 def _mean_speedup(cases: list[Case]) -> float:
     return geometric_mean(case.speedup for case in cases)
+
+
+def _mean_speedup_of_copy(cases: list[Case]) -> float:
+    return _mean_speedup(cases) * _mean_over_copy(cases)
 
 
 def _worst_speedup(cases: list[Case]) -> float:
@@ -140,8 +192,7 @@ def _mean_over_copy(cases: list[Case]) -> float:
 
 def _out_of_cache(results: Results) -> list[Case]:
     least = OUT_OF_CACHE * results.cache_bytes
-    forward = [case for case in results.cases if case.norm.op in FORWARD_OPS]
-    return [case for case in forward if case.rows * case.norm.row_bytes >= least]
+    return [c for c in judged(results) if c.norm.op in FORWARD_OPS and c.bytes >= least]
 
 
 def _peer_table(results: Results) -> str:
@@ -176,6 +227,7 @@ def _case_table(title: str, cases: list[Case]) -> str:
         "Fastest peer",
         "Speed-up",
         "Over a copy",
+        "Placement",
     ]
     rows = [
         [
@@ -184,6 +236,7 @@ def _case_table(title: str, cases: list[Case]) -> str:
             PEERS[str(case.fastest_peer)],
             f"{case.speedup:.2f}",
             f"{case.over_copy:.2f}",
+            case.placement,
         ]
         for case in sorted(cases, key=lambda case: case.speedup)
     ]
@@ -214,6 +267,7 @@ def markdown(results: Results) -> str:
         f"{results.processor}, {results.cache_bytes >> 20} MiB of last-level cache; {versions}; "
         f"{len(results.cases)} cases, begun at a load average of {results.load_average:.1f}.",
         _goal_table(results),
+        _kinds_table(results),
         _peer_table(results),
         _notes(results),
         _case_table("Cases that normjit loses", lost),

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from peers.cases import Norm
+from peers.cases import ON_PAGES, Norm
 
 OURS = "normjit"
 COPIES = ("memcpy", "streaming copy")
@@ -32,6 +32,11 @@ class Case:
     timings: dict[str, Timing] = field(default_factory=dict)
     # Why a contender has no timing, or what was amiss with it.
     notes: dict[str, str] = field(default_factory=dict)
+    placement: str = ON_PAGES
+
+    @property
+    def bytes(self) -> int:
+        return self.rows * self.norm.row_bytes
 
     @property
     def fastest_peer(self) -> str | None:

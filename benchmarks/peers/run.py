@@ -14,7 +14,7 @@ import torch
 from measure import keep_freed_memory
 
 from peers import inductor, report, scaling
-from peers.cases import Norm
+from peers.cases import ON_PAGES, Norm
 from peers.compare import HOPELESS, compare, hopeless_peers
 from peers.contenders import normjit, onednn, onnx_runtime
 from peers.problem import Problem
@@ -55,11 +55,12 @@ def warm(options: argparse.Namespace) -> None:
     print(file=sys.stderr)
 
 
-def _compare_all(norm: Norm, options: argparse.Namespace) -> Iterator[Case]:
+def _compare_all(norm: Norm, placement: str, options: argparse.Namespace) -> Iterator[Case]:
     earlier: dict[int, Case] = {}
     for rows in options.rows:
-        problem = Problem(norm, rows)
-        for threads in options.threads:
+        problem = Problem(norm, rows, placement)
+        # Placement matters alike to each thread.
+        for threads in options.threads if placement == ON_PAGES else options.threads[:1]:
             spared = hopeless_peers(earlier[threads], rows) if threads in earlier else []
             names = [OURS, *COPIES, *(name for name in options.peers if name not in spared)]
             earlier[threads] = case = compare(
@@ -88,8 +89,9 @@ def run(options: argparse.Namespace) -> Results:
                 ):
                     results.scaling.append(record)
                     print(report.scaling_line(record), file=sys.stderr)
-        for norm in _norms(options, options.hidden):
-            for case in _compare_all(norm, options):
+        norms = _norms(options, options.hidden)
+        for norm, placement in itertools.product(norms, options.placement):
+            for case in _compare_all(norm, placement, options):
                 results.cases.append(case)
                 print(report.case_line(case), file=sys.stderr)
     finally:

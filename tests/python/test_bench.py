@@ -40,10 +40,10 @@ def test_the_checked_call_includes_the_consumer_since_it_may_count_as_a_sample(m
     assert consumed == [3 * 64 * 4] * 3
 
 
-def case(rows, **milliseconds):
+def case(rows, hidden=4096, placement="pages", **milliseconds):
     milliseconds |= {"memcpy": 2, "streaming copy": 0.5}
     timings = {name: Timing(time / 1e3, 0, "") for name, time in milliseconds.items()}
-    return Case(Norm("rms", "f32", 4096), rows, 1, timings)
+    return Case(Norm("rms", "f32", hidden), rows, 1, timings, placement=placement)
 
 
 def test_the_report_holds_normjit_to_the_fastest_peer_and_the_faster_copy(tmp_path):
@@ -57,10 +57,23 @@ def test_the_report_holds_normjit_to_the_fastest_peer_and_the_faster_copy(tmp_pa
     text = report.markdown(Results.load(tmp_path / "results.json"))
 
     assert "| Forward f32: speed-up | at least 1.9 | 2.00 | 2.00 | yes |" in text
-    assert "| Forward f32: worst case | at least 1.2 | 0.50 | 0.50 | **no** |" in text
+    assert "| Forward f32: worst case | at least 1.1 | 0.50 | 0.50 | **no** |" in text
     assert "time over a copy's | at most 1.1 | 2.00 | 2.00 | **no** |" in text
     assert "| at most 11 | 12.00 | 12.00 | **no** |" in text
     assert "| none more | 1.00 | 1.00 | **no** |" in text
     assert "| rms | f32 | 1 | 4096 | 1 | 1000 | PyTorch eager | 0.25 |" in text
     assert "| rms | f32 | 32 | 4096 | 1 | 1000 | oneDNN | 0.50 |" in text
     assert "| 8192 |" not in text
+
+
+def test_head_widths_prefills_and_placements_are_reported_apart():
+    cases = [
+        case(128, normjit=1, eager=2),
+        case(8192, normjit=1, eager=8),
+        case(128, placement="torch", normjit=1, eager=3),
+        case(128, hidden=128, normjit=1, eager=7),
+    ]
+    text = report.markdown(Results("A processor", 32 << 20, {}, 0, cases))
+
+    assert "| Forward f32 | 4.00 | 8.00 | 3.00 | 7.00 |" in text
+    assert "| Forward f32, launches of 1 to 15 MB | 2.00 | 4.00 | 3.00 |  |" in text
