@@ -111,7 +111,8 @@ def attention_inputs(device, width):
     qkv = randn(TOKENS, (Q_HEADS + 2 * KV_HEADS) * HEAD, device=device)
     heads = qkv.clone().view(TOKENS, -1, HEAD).split([Q_HEADS, KV_HEADS, KV_HEADS], 1)
     positions = torch.randint(20, (TOKENS,), device=device)
-    return qkv, heads, randn(2, HEAD, device=device), randn(20, width, device=device), positions
+    weights = [torch.nn.Parameter(each) for each in randn(2, HEAD, device=device)]
+    return qkv, heads, weights, randn(20, width, device=device), positions
 
 
 @pytest.mark.parametrize(("is_neox", "width"), [(True, 64), (False, 64), (True, 16)])

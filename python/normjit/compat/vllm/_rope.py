@@ -1,4 +1,7 @@
-"""vLLM's norms of query and key heads with their rotation, each as one launch."""
+"""vLLM's norms of query and key heads with their rotation, each as one launch.
+
+Like vLLM's, they record no gradients, even if a weight is a parameter that asks for one.
+"""
 
 import torch
 from torch import Tensor
@@ -41,6 +44,7 @@ def _in_place(
     return {"parts": parts, "dtypes": _index_dtypes(dtypes)}
 
 
+@torch.no_grad()
 def fused_qk_norm_rope(
     qkv: Tensor,
     num_heads_q: int,
@@ -108,6 +112,7 @@ def _one_table(cos: Tensor, sin: Tensor, pairs: int) -> Tensor:
     return torch.cat((cos[:, :pairs], sin[:, :pairs]), 1)
 
 
+@torch.no_grad()
 def fused_qknorm_rope_cache(
     q_out: Tensor,
     k_out: Tensor,
