@@ -132,6 +132,27 @@ def test_second_derivatives_are_the_originals(name, path):
     assert_all_ran_kernels(report)
 
 
+@pytest.mark.parametrize("shape", [(96,), (4, 24)])
+@pytest.mark.parametrize(("rows", "keeps_own"), [(5, True), (1400, False)])
+def test_layer_norm_keeps_its_own_backward_for_few_rows(rows, keeps_own, shape):
+    def run(module):
+        y = checkpoint.checkpoint(module, x, use_reentrant=False)
+        return y, torch.autograd.grad(y, (x, *module.parameters()), x.detach().cos())
+
+    original = randomize_norms(nn.LayerNorm(shape))
+    patched, x = copy.deepcopy(original), torch.randn(rows, *shape, requires_grad=True)
+    report = patch(patched)
+    own_y, expected = run(original)
+    for _ in range(2):  # The first call takes another way to the kernel.
+        y, gradients = run(patched)
+        with torch.no_grad():
+            assert torch.equal(y, patched(x))
+        assert not torch.equal(y, own_y)
+        torch.testing.assert_close(gradients, expected, rtol=1e-4, atol=1e-3)
+        assert all(map(torch.equal, gradients, expected)) == keeps_own
+    assert_all_ran_kernels(report)
+
+
 def test_every_gradient_mode_gives_the_same_bits():
     model = small_model(dtype=torch.bfloat16)
     report = patch(model)

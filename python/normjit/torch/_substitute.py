@@ -22,6 +22,8 @@ from normjit.torch._storage import require_storage
 
 _SETTING_TYPES = (int, float, str, tuple, torch.dtype, type(None))
 _MODULE_MEMBERS = {*vars(nn.Module()), "_compiled_call_impl"}
+# On fewer, the way through Python to a backward kernel takes longer than all of LayerNorm's own.
+_LEAST_BACKWARD_ELEMENTS = 1 << 17
 ONE_LAUNCH = "on CUDA its own code is one launch already"
 COMPILED = "torch.compile or torch.export traced it, and a compiler fuses such code itself"
 
@@ -65,6 +67,13 @@ def obstacle(tensors: Sequence[Any]) -> str | None:
 def refusal(error: ArgumentError) -> str:
     """It leaves out the sizes, which would make a new reason of each call."""
     return "a kernel refused it: " + re.sub(r"\[[\d, ]*\]|0x\w+", "...", str(error))
+
+
+def _with_own_backward(module: Any, x: Tensor, y: Tensor) -> Tensor:
+    """A kernel's y, with the backward of `nn.LayerNorm`, which does not read its result."""
+    recorded = nn.LayerNorm.forward(module, x)
+    recorded.data = y
+    return recorded
 
 
 class Counts:
@@ -117,6 +126,7 @@ class Substitute(Counts):
         self._shapes = shapes
         self._arguments = arguments
         self._is_one_operator = is_one_operator
+        self._is_layer_norm = is_one_operator and finding.op["norm"] == "layer"
         self._inputs = ("x", "gate")[: len(arguments)]
         roles = {finding.weight: "weight", finding.bias: "bias"}
         self._operand_names = {name: role for name, role in roles.items() if name is not None}
@@ -140,8 +150,14 @@ class Substitute(Counts):
 
     def record(self, module: nn.Module, text: str, *operands: Tensor) -> Tensor:
         """Tells autograd of a launch by the shortcut. The last operand is its output."""
+        if self._keeps_own_backward(operands[0]):
+            return _with_own_backward(module, operands[0], operands[-1])
         twin = functools.partial(self._run_original, module, operands[0].shape[-1:])
         return record(text, operands[:-1], operands[-1:], twin)[0]
+
+    def _keeps_own_backward(self, x: Tensor) -> bool:
+        """Every way to a launch must ask, since checkpointing compares what two passes save."""
+        return self._is_layer_norm and x.numel() < _LEAST_BACKWARD_ELEMENTS
 
     def try_call(
         self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -227,6 +243,16 @@ class Substitute(Counts):
         shape, axes = variant.shape, len(variant.shape)
         if any(operands[name].shape[-axes:] != shape for name in self._inputs):
             return f"its input's shape does not end in {[*shape]}"
+        if self._keeps_own_backward(operands["x"]) and _state.records_gradients(operands.values()):
+            with torch.no_grad():
+                y = self._run_kernel(module, variant, operands)
+            return _with_own_backward(module, operands["x"], y)
+        return self._run_kernel(module, variant, operands)
+
+    def _run_kernel(
+        self, module: nn.Module, variant: _Variant, operands: dict[str, Tensor]
+    ) -> Tensor:
+        shape, axes = variant.shape, len(variant.shape)
         twin = functools.partial(self._run_original, module, shape)
         if variant.is_plain:
             return run(variant.text, operands, twin)[0]
