@@ -49,6 +49,23 @@ bool bind(const OperandSpec& spec, const Array& array, const Array& first,
   return true;
 }
 
+// The input that an output is written over, if what is usual for one is so for the other.
+const OperandSpec* replaced_input(std::span<const OperandSpec> specs,
+                                  std::span<const Object> objects, size_t output) {
+  const OperandSpec& spec = specs[output];
+  if (!spec.is_output || !spec.is_matrix()) {
+    return nullptr;
+  }
+  for (size_t index = 0; !specs[index].is_output; ++index) {
+    const OperandSpec& input = specs[index];
+    if (objects[index] == objects[output] && input.is_matrix() && input.dtype == spec.dtype &&
+        input.width == spec.width) {
+      return &input;
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 DenseKernel::DenseKernel(const std::string& op, const Array& like) : location_(like.location) {
@@ -80,6 +97,10 @@ bool DenseKernel::try_run(const Array& first, std::span<Object> objects) const {
       const Array output = allocate_array(spec.name, first, spec.dtype, first.tensor.shape);
       is_bound = bind(spec, output, first, args, table);
       object = output.object;
+    } else if (const OperandSpec* input = replaced_input(operands(), objects, index)) {
+      args.operands[index_of(spec.slot)] = args.operands[index_of(input->slot)];
+      may_overlap = true;
+      is_bound = true;
     } else {
       may_overlap = may_overlap || spec.is_output;
       is_bound = object == first.object
