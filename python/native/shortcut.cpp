@@ -64,6 +64,10 @@ class Signature {
     if (count_ == kMaxOperands || !is_plain_tensor(tensor)) {
       return false;
     }
+    // PyTorch takes milliseconds to refuse a view, since it records the stack.
+    if (count_ == 0 && is_meta(tensor)) {
+      return false;
+    }
     const dlpack::ExchangeApi* api = exchange_api(tensor);
     dlpack::Tensor view;
     if (api == nullptr || api->view(tensor, &view) != 0) {

@@ -23,6 +23,7 @@ struct Torch {
   PyObject* increment_version = nullptr;
   PyObject* forward_ad_members = nullptr;
   PyObject* current_level = nullptr;
+  PyObject* is_meta = nullptr;
   PyObject* requires_grad = nullptr;
   std::array<PyObject*, 2> global_hooks = {};
   std::array<PyObject*, 2> global_backward_hooks = {};
@@ -46,6 +47,7 @@ Torch find_torch() {
           .increment_version = function("_increment_version"),
           .forward_ad_members = import_from("torch.autograd.forward_ad", "__dict__").release(),
           .current_level = text("_current_level"),
+          .is_meta = text("is_meta"),
           .requires_grad = text("requires_grad"),
           .global_hooks = {hooks("_global_forward_hooks"), hooks("_global_forward_pre_hooks")},
           .global_backward_hooks = {hooks("_global_backward_hooks"),
@@ -137,6 +139,10 @@ bool has_hooks(PyObject* module) {
 bool is_plain_tensor(PyObject* object) {
   const auto* type = reinterpret_cast<PyObject*>(Py_TYPE(object));
   return type == torch().tensor || type == torch().parameter;
+}
+
+bool is_meta(PyObject* tensor) {
+  return Object::take(PyObject_GetAttr(tensor, torch().is_meta)) == Py_True;
 }
 
 bool requires_grad(PyObject* tensor) {

@@ -18,6 +18,7 @@ bool has_hooks(PyObject* module);
 // Whether it is a tensor or a parameter, and of no subclass.
 bool is_plain_tensor(PyObject* object);
 
+bool is_meta(PyObject* tensor);
 bool requires_grad(PyObject* tensor);
 
 // Tells autograd that the tensors in a tuple were overwritten.

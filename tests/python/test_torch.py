@@ -219,12 +219,12 @@ def outcome(operator, arguments, convert):
 
 def test_meta_and_real_calls_accept_refuse_and_return_the_same():
     rng = random.Random(0)
-    seen = set()
+    seen, fake_mode = set(), FakeTensorMode()
     for _ in range(500):
         name, operator, arguments = random_call(rng)
         real = outcome(operator, arguments, lambda x: x)
         assert outcome(operator, arguments, lambda x: x.to("meta")) == real, arguments
-        assert outcome(operator, arguments, FakeTensorMode().from_tensor) == real, arguments
+        assert outcome(operator, arguments, fake_mode.from_tensor) == real, arguments
         seen.add((name, isinstance(real, str)))
     assert len(seen) == 6
 

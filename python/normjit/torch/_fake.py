@@ -14,6 +14,7 @@ from torch import Tensor
 
 from normjit._errors import ArgumentError
 from normjit.lib import _native
+from normjit.torch._description import output_names
 
 _Shapes = dict[str, list[int]]
 # For each output, its dtype, shape and strides.
@@ -114,6 +115,8 @@ def empty_outputs(text: str, tensors: Mapping[str, Tensor]) -> list[Tensor]:
     """Checks a call's operands, and allocates the outputs that are not among them."""
     shapes = _plain_shapes(tensors)
     _check(text, tensors, shapes)
+    if all(name in tensors for name in output_names(text)):
+        return []
 
     # With no symbol, the plan is for the sizes as they are.
     is_symbolic = any(
