@@ -16,6 +16,8 @@ function(normjit_test name)
     endif()
   endforeach()
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
+  # Containers often turn off bytecode files, and each Python would then compile PyTorch anew.
   set_property(TEST ${name} PROPERTY ENVIRONMENT
-    NORMJIT_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache ${arg_ENVIRONMENT})
+    NORMJIT_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache
+    PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=${PROJECT_BINARY_DIR}/pycache ${arg_ENVIRONMENT})
 endfunction()
