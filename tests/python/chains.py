@@ -60,7 +60,7 @@ def evaluate(steps, inputs, dtypes):
 
 
 def expected(steps, inputs):
-    """Returns each stored value and each input's gradient, and the random gradients they are for."""
+    """Returns each stored value, each input's gradient, and the random gradients they are for."""
     leaves = {name: value.double().clone().requires_grad_() for name, value in inputs.items()}
     stored = evaluate(steps, leaves, {name: value.dtype for name, value in inputs.items()})
     incoming = {f"d{name}": torch.randn_like(value) for name, value in stored.items()}

@@ -5,9 +5,9 @@ import random
 import pytest
 import torch
 import torch.nn.functional as functional
-from chains import ACTIVATIONS, assert_matches, expected
 
 import normjit
+from chains import ACTIVATIONS, assert_matches, expected
 
 SEEDS = range(24)
 LAYOUTS = ["element", "column", "outer", "inner", "row"]

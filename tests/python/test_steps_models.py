@@ -4,10 +4,10 @@ import pytest
 import torch
 from diffusers.models.transformers.transformer_flux import FluxTransformerBlock
 from diffusers.models.transformers.transformer_wan import WanTransformerBlock
-from small_models import build, randomize_norms, small_config
 from transformers.models.kimi_linear.modeling_kimi_linear import KimiLinearRMSNormGated
 
 import normjit
+from small_models import build, randomize_norms, small_config
 
 BATCH, TOKENS, HIDDEN = 3, 136, 256
 ROUND = {"round": "bf16"}

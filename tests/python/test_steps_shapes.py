@@ -6,9 +6,9 @@ import re
 
 import pytest
 import torch
-from chains import assert_matches, expected
 
 import normjit
+from chains import assert_matches, expected
 
 H = 12
 STEPS = [
