@@ -63,6 +63,10 @@ int compute_capability(int device) {
   return devices[device];
 }
 
+bool is_tegra(int device) {
+  return compute_capability(device) == 87 || compute_capability(device) == 110;
+}
+
 int shared_memory_limit(int device) {
   const int arch = compute_capability(device);
   if (arch < 80) {
@@ -116,6 +120,7 @@ void device_get_attribute(int* value, int attribute, int device) {
       {8, 48 * 1024},                     // MAX_SHARED_MEMORY_PER_BLOCK
       {10, 32},                           // WARP_SIZE
       {16, 4},                            // MULTIPROCESSOR_COUNT
+      {18, is_tegra(device) ? 1 : 0},     // INTEGRATED
       {38, 1 << 20},                      // L2_CACHE_SIZE
       {75, arch / 10},                    // COMPUTE_CAPABILITY_MAJOR
       {76, arch % 10},                    // COMPUTE_CAPABILITY_MINOR

@@ -34,20 +34,43 @@ void check_shape(const LaunchConfig& config, const Function& function) {
           CUDA_ERROR_INVALID_VALUE, "more dynamic shared memory than the kernel has opted in to");
 }
 
-bool is_dependent(const LaunchConfig& config, int device) {
-  constexpr int kIgnore = 0;
-  constexpr int kProgrammaticStreamSerialization = 6;
+struct Attributes {
   bool dependent = false;
+  uint32_t cluster_blocks = 1;
+};
+
+uint32_t checked_cluster(const LaunchAttribute& attribute, const Dim3& grid) {
+  constexpr int kPortableBlocks = 8;
+  const int blocks = attribute.value[0];
+  require(attribute.value[1] == 1 && attribute.value[2] == 1, CUDA_ERROR_NOT_SUPPORTED,
+          "the double knows only clusters of one dimension");
+  require(blocks > 0 && blocks <= kPortableBlocks && grid[0] % static_cast<uint32_t>(blocks) == 0,
+          CUDA_ERROR_INVALID_CLUSTER_SIZE,
+          "a cluster must have 1 to 8 blocks, and divide the grid");
+  return static_cast<uint32_t>(blocks);
+}
+
+Attributes read_attributes(const LaunchConfig& config, const Stream& stream) {
+  constexpr int kIgnore = 0;
+  constexpr int kClusterDimension = 4;
+  constexpr int kProgrammaticStreamSerialization = 6;
+  Attributes all;
   for (const LaunchAttribute& attribute : std::span(config.attributes, config.attribute_count)) {
-    if (attribute.id != kIgnore) {
+    if (attribute.id == kClusterDimension) {
+      all.cluster_blocks = checked_cluster(attribute, config.grid);
+    } else if (attribute.id != kIgnore) {
       require(attribute.id == kProgrammaticStreamSerialization, CUDA_ERROR_NOT_SUPPORTED,
               "the double does not know this launch attribute");
-      dependent = attribute.value[0] != 0;
+      all.dependent = attribute.value[0] != 0;
     }
   }
-  require(!dependent || compute_capability(device) >= 90, CUDA_ERROR_NOT_SUPPORTED,
-          "programmatic dependent launch needs sm_90");
-  return dependent;
+  require((!all.dependent && all.cluster_blocks == 1) ||
+              compute_capability(stream.context->device) >= 90,
+          CUDA_ERROR_NOT_SUPPORTED, "clusters and programmatic dependent launch need sm_90");
+  require(!all.dependent || !stream.capture || driver().machine.driver_version >= 12030,
+          CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+          "graphs have programmatic edges from CUDA 12.3 on");
+  return all;
 }
 
 /// The buffer that CU_LAUNCH_PARAM_BUFFER_POINTER and _SIZE describe.
@@ -104,7 +127,7 @@ void launch_kernel_ex(const LaunchConfig* config, void* function, void** paramet
   const std::shared_ptr<const Program>& program = loaded.kernel->program;
   const int device = stream.context->device;
   check_shape(*config, loaded);
-  const bool dependent = is_dependent(*config, device);
+  const auto [dependent, cluster_blocks] = read_attributes(*config, stream);
   require(program->parameters.empty() || (parameters == nullptr) != (extra == nullptr),
           CUDA_ERROR_INVALID_VALUE, "parameters must be passed in exactly one of the two ways");
   if (driver().machine.skip_kernels) {
@@ -115,6 +138,7 @@ void launch_kernel_ex(const LaunchConfig* config, void* function, void** paramet
   const Launch launch{.program = program,
                       .grid = config->grid,
                       .block = config->block,
+                      .cluster_blocks = cluster_blocks,
                       .dynamic_shared_bytes = config->shared_bytes,
                       .parameters = copy_parameters(*program, parameters, extra),
                       .device = device,

@@ -103,6 +103,8 @@ void check_runs_on(const Image& image, int device) {
   require(image.cubin_arch / 10 == arch / 10 && image.cubin_arch <= arch,
           CUDA_ERROR_NO_BINARY_FOR_GPU,
           "a cubin needs its own major architecture, with an equal or higher minor one");
+  require(image.cubin_arch == arch || !is_tegra(device), CUDA_ERROR_NO_BINARY_FOR_GPU,
+          "Tegra runs only the cubins of its own architecture");
 }
 
 Image* add_image(Image contents) {

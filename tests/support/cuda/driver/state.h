@@ -146,6 +146,7 @@ Driver& driver();
 
 // contexts.cpp
 int compute_capability(int device);
+bool is_tegra(int device);
 int shared_memory_limit(int device);
 /// The calling thread's context, which must be alive and free of faults.
 Context& current_context();

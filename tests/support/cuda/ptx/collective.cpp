@@ -180,6 +180,15 @@ bool decode_collective(Statement& statement, Instruction& instruction) {
     instruction.operation = decode_warp_collective(statement, instruction.members);
     return instruction.operation != nullptr;
   }
+  // By default an arrival releases and a wait acquires. The relaxed arrival is unknown here.
+  if (opcode == "barrier" && statement.take("cluster")) {
+    statement.take("aligned");
+    const std::string_view half = statement.take_one({"arrive", "wait"});
+    statement.take(half == "wait" ? "acquire" : "release");
+    instruction.flow =
+        half == "wait" ? Instruction::Flow::cluster_wait : Instruction::Flow::cluster_arrive;
+    return !half.empty();
+  }
   if (opcode == "bar" || opcode == "barrier") {
     instruction.flow = Instruction::Flow::barrier;
     instruction.barrier = decode_barrier(statement);

@@ -1,4 +1,4 @@
-// Control flow: divergence inside a warp, and barriers between warps.
+// Control flow: divergence inside a warp, and barriers between warps and between blocks.
 #include "tests/support/cuda/ptx/interpreter.h"
 
 #include <algorithm>
@@ -26,9 +26,11 @@ using Flow = Instruction::Flow;
 // Far beyond the loops of the widest row, and still reached within seconds by an endless one.
 constexpr uint64_t kMaxBranchesPerBlock = uint64_t{1} << 27;
 
+constexpr uint32_t kNoThreads = std::numeric_limits<uint32_t>::max();
+
 /// Lanes of a warp that are at the same instruction.
 struct Path {
-  enum class Wait : uint8_t { none, for_lanes, at_barrier };
+  enum class Wait : uint8_t { none, for_lanes, at_barrier, for_cluster };
   uint32_t pc;
   Mask lanes;
   Wait wait = Wait::none;
@@ -55,8 +57,12 @@ struct Strand {
 
   void retire(Mask lanes) {
     alive &= ~lanes;
+    wake(Path::Wait::for_lanes);
+  }
+
+  void wake(Path::Wait reason) {
     for (Path& path : paths) {
-      if (path.wait == Path::Wait::for_lanes) {
+      if (path.wait == reason) {
         path.wait = Path::Wait::none;
       }
     }
@@ -87,34 +93,67 @@ std::vector<SharedVariable> shared_variables(const Launch& launch) {
   return variables;
 }
 
-/// Runs the blocks of one launch, reusing one set of registers and shared memory.
+uint32_t warps_of(const Launch& launch) {
+  return static_cast<uint32_t>((volume(launch.block) + kWarpSize - 1) / kWarpSize);
+}
+
+/// Runs the blocks of one launch that have one rank in their clusters, reusing one set of
+/// registers.
 class BlockRunner {
  public:
-  explicit BlockRunner(const Launch& launch)
+  BlockRunner(const Launch& launch, std::span<SharedMemory> cluster, uint32_t rank)
       : launch_(launch),
         code_(launch.program->instructions),
         threads_(static_cast<uint32_t>(volume(launch.block))),
-        strands_((threads_ + kWarpSize - 1) / kWarpSize),
-        shared_(shared_variables(launch), launch.program->narrowest_shared_access,
-                static_cast<uint32_t>(strands_.size())) {
+        strands_(warps_of(launch)),
+        shared_(cluster[rank]) {
     for (uint32_t index = 0; index < strands_.size(); ++index) {
       prepare(strands_[index].warp, index);
+      strands_[index].warp.cluster = cluster;
+      strands_[index].warp.rank = rank;
     }
   }
 
-  void run(uint64_t block) {
-    start(coordinates(block, launch_.grid));
+  void start(uint64_t block) {
+    block_ = block;
+    start_at(coordinates(block, launch_.grid));
+  }
+
+  /// Runs until the block ends, or waits for more than so many arrivals of its whole cluster.
+  void advance(uint32_t arrivals) {
+    if (has_ended()) {
+      return;
+    }
+    cluster_arrivals_ = arrivals;
     try {
+      for (Strand& strand : strands_) {
+        strand.wake(Path::Wait::for_cluster);
+      }
       for (bool unfinished = true; unfinished; unfinished = release_barrier()) {
         for (Strand& strand : strands_) {
           run_until_blocked(strand);
         }
       }
+      if (has_ended()) {
+        const auto waits = [](const Strand& strand) { return strand.warp.waits; };
+        shared_.end_block(waits(*std::ranges::max_element(strands_, {}, waits)));
+      }
     } catch (const Error& error) {
       throw Error(error.result, std::string(error.what()) + ", at `" + code_[pc_].text +
-                                    "` in block " + std::to_string(block) + " of " +
+                                    "` in block " + std::to_string(block_) + " of " +
                                     launch_.program->name);
     }
+  }
+
+  bool has_ended() const { return arrivals() == kNoThreads; }
+
+  /// The fewest that any thread has made. The cluster does not wait for those that have exited.
+  uint32_t arrivals() const {
+    uint32_t fewest = kNoThreads;
+    for (const Strand& strand : strands_) {
+      fewest = strand.alive == 0 ? fewest : std::min(fewest, strand.warp.arrivals);
+    }
+    return fewest;
   }
 
  private:
@@ -145,13 +184,14 @@ class BlockRunner {
     warp.registers[slot_dynamic_smem_size].fill(launch_.dynamic_shared_bytes);
   }
 
-  void start(const Dim3& block) {
+  void start_at(const Dim3& block) {
     shared_.start_block();
     branches_ = 0;
     for (Strand& strand : strands_) {
       const uint32_t lanes = std::min(kWarpSize, threads_ - strand.warp.thread(0));
       strand.alive = kAllLanes >> (kWarpSize - lanes);
       strand.paths = {Path{0, strand.alive}};
+      strand.warp.arrivals = strand.warp.waits = 0;
       strand.warp.waited = launch_.dependent ? 0 : kAllLanes;
       for (Slot axis = 0; axis < 3; ++axis) {
         strand.warp.registers[slot_ctaid + axis].fill(block[axis]);
@@ -203,6 +243,8 @@ class BlockRunner {
       strand.park({instruction.target, lanes});
     } else if (instruction.flow == Flow::exit) {
       strand.retire(lanes);
+    } else if (instruction.flow == Flow::cluster_arrive || instruction.flow == Flow::cluster_wait) {
+      meet_cluster(strand, instruction.flow == Flow::cluster_wait);
     } else {
       strand.park(
           {pc_, lanes,
@@ -210,19 +252,39 @@ class BlockRunner {
     }
   }
 
-  /// With every warp blocked, lets one barrier's threads go on. False once the block has ended.
+  /// A warp does either half as one.
+  void meet_cluster(Strand& strand, bool waits) const {
+    Warp& warp = strand.warp;
+    if (warp.active != strand.alive) {
+      strand.park({pc_, warp.active, Path::Wait::for_lanes});
+      return;
+    }
+    require(warp.arrivals == warp.waits + (waits ? 1 : 0), CUDA_ERROR_LAUNCH_FAILED,
+            "a thread must arrive at its cluster's barrier and wait for it in turn");
+    if (waits && cluster_arrivals_ < warp.arrivals) {
+      strand.park({pc_, warp.active, Path::Wait::for_cluster});
+      return;
+    }
+    ++(waits ? warp.waits : warp.arrivals);
+    strand.park({pc_ + 1, warp.active});
+  }
+
+  /// With every warp blocked, lets one barrier's threads go on. False once the block has ended, or
+  /// waits for its cluster.
   bool release_barrier() {
     bool anyone_waits = false;
+    bool awaits_cluster = false;
     for (Strand& strand : strands_) {
       for (const Path& path : strand.paths) {
         anyone_waits = true;
+        awaits_cluster = awaits_cluster || path.wait == Path::Wait::for_cluster;
         pc_ = path.pc;
         if (path.wait == Path::Wait::at_barrier && try_release(strand.warp, path)) {
           return true;
         }
       }
     }
-    require(!anyone_waits, CUDA_ERROR_LAUNCH_FAILED,
+    require(!anyone_waits || awaits_cluster, CUDA_ERROR_LAUNCH_FAILED,
             "divergent barrier: some of its threads have exited or wait elsewhere");
     return false;
   }
@@ -287,18 +349,46 @@ class BlockRunner {
   const std::vector<Instruction>& code_;
   uint32_t threads_;
   std::vector<Strand> strands_;
-  SharedMemory shared_;
+  SharedMemory& shared_;
+  uint64_t block_ = 0;
+  uint32_t cluster_arrivals_ = 0;
   uint32_t pc_ = 0;  // of the path that runs, or of the barrier being looked at
   uint64_t branches_ = 0;
 };
 
+void run_cluster(std::vector<BlockRunner>& runners) {
+  for (uint32_t arrivals = 0; arrivals != kNoThreads;) {
+    uint32_t fewest = kNoThreads;
+    for (BlockRunner& runner : runners) {
+      runner.advance(arrivals);
+      fewest = std::min(fewest, runner.arrivals());
+    }
+    require(fewest > arrivals, CUDA_ERROR_LAUNCH_FAILED,
+            "divergent barrier: some threads of a cluster never arrive at it");
+    arrivals = fewest;
+  }
+}
+
 }  // namespace
 
 void interpret(const Launch& launch) {
-  BlockRunner runner(launch);
+  std::vector<SharedMemory> memories;
+  std::vector<BlockRunner> runners;
+  memories.reserve(launch.cluster_blocks);
+  runners.reserve(launch.cluster_blocks);
+  for (uint32_t rank = 0; rank < launch.cluster_blocks; ++rank) {
+    memories.emplace_back(shared_variables(launch), launch.program->narrowest_shared_access,
+                          warps_of(launch), rank);
+  }
+  for (uint32_t rank = 0; rank < launch.cluster_blocks; ++rank) {
+    runners.emplace_back(launch, memories, rank);
+  }
   const uint64_t blocks = volume(launch.grid);
-  for (uint64_t block = 0; block < blocks; ++block) {
-    runner.run(block);
+  for (uint64_t block = 0; block < blocks;) {
+    for (BlockRunner& runner : runners) {
+      runner.start(block++);
+    }
+    run_cluster(runners);
   }
   launch.counters->blocks += blocks;
 }

@@ -14,6 +14,7 @@ struct Launch {
   std::shared_ptr<const Program> program;
   Dim3 grid{};
   Dim3 block{};
+  uint32_t cluster_blocks = 1;  ///< Along the grid's first dimension.
   uint32_t dynamic_shared_bytes = 0;
   std::vector<std::byte> parameters;
   int device = 0;
@@ -26,7 +27,7 @@ struct Launch {
   Counters* counters = nullptr;
 };
 
-/// Runs a grid, block after block. Throws an Error that says which rule was broken, and where.
+/// Runs a grid, cluster after cluster. Throws an Error that says which rule was broken, and where.
 void interpret(const Launch& launch);
 
 }  // namespace nj::cuda_double

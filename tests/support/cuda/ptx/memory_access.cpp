@@ -9,7 +9,10 @@
 namespace nj::cuda_double {
 namespace {
 
-enum class Space : uint8_t { global, shared, local, param, generic };
+enum class Space : uint8_t { global, shared, local, param, generic, cluster };
+
+/// An address in another block has its rank, plus one, from this bit on.
+constexpr int kRankBit = 28;
 
 /// Generic addresses of the spaces other than global lie in windows of this size, in enum order.
 constexpr int kWindowBits = 40;
@@ -24,6 +27,9 @@ Space take_space(Statement& statement) {
   }
   if (statement.take("shared") || statement.take("shared::cta")) {
     return Space::shared;
+  }
+  if (statement.take("shared::cluster")) {
+    return Space::cluster;
   }
   if (statement.take("local")) {
     return Space::local;
@@ -52,7 +58,7 @@ class Reference {
         bytes_(bytes),
         width_index_(std::countr_zero(bytes)),
         writes_(writes) {
-    if (space == Space::shared || space == Space::generic) {
+    if (space == Space::shared || space >= Space::generic) {
       program.narrowest_shared_access = std::min(program.narrowest_shared_access, bytes);
     }
   }
@@ -79,7 +85,9 @@ class Reference {
       case Space::global:
         return access_global(warp, lane, at, bytes_);
       case Space::shared:
-        return warp.shared->access(at, bytes_, warp.thread(lane), writes_);
+        return warp.shared->access(at, bytes_, warp.accessor(lane), writes_);
+      case Space::cluster:
+        return access_in_cluster(warp, lane, at);
       case Space::local:
         return access_local(warp, lane, at);
       default:
@@ -112,6 +120,13 @@ class Reference {
     throw Error(CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned access: " + std::to_string(bytes_) +
                                                    " bytes, " + std::to_string(address % bytes_) +
                                                    " past a multiple of that");
+  }
+
+  std::byte* access_in_cluster(Warp& warp, uint32_t lane, uint64_t at) const {
+    const uint64_t rank = at >> kRankBit == 0 ? warp.rank : (at >> kRankBit) - 1;
+    require(rank < warp.cluster.size(), CUDA_ERROR_ILLEGAL_ADDRESS,
+            "access to the shared memory of a block outside the cluster");
+    return warp.cluster[rank].access(at % (1U << kRankBit), bytes_, warp.accessor(lane), writes_);
   }
 
   std::byte* access_local(Warp& warp, uint32_t lane, uint64_t at) const {
@@ -241,7 +256,7 @@ void complete_copies(Warp& warp, uint32_t lane, uint32_t commits) {
     if (copy.commits_since < commits) {
       return false;
     }
-    std::memcpy(warp.shared->access(copy.destination, copy.size, warp.thread(lane), true),
+    std::memcpy(warp.shared->access(copy.destination, copy.size, warp.accessor(lane), true),
                 copy.data.data(), copy.size);
     return true;
   });
@@ -281,6 +296,11 @@ OperationPtr decode_memory(Statement& statement, Program& program) {
   }
   if (opcode == "cvta") {
     return decode_address_conversion(statement);
+  }
+  if (opcode == "mapa" && take_space(statement) == Space::cluster && statement.type().bits == 32) {
+    return lanewise<uint32_t, uint32_t, uint32_t>(statement, [](uint32_t at, uint32_t rank) {
+      return (at % (1U << kRankBit)) | ((rank + 1) << kRankBit);
+    });
   }
   if (opcode == "cp" && statement.take("async")) {
     return decode_async(statement, program);

@@ -61,6 +61,8 @@ struct Instruction {
     converge,  ///< Runs `operation` once the lanes in `members` have all arrived.
     branch,
     barrier,
+    cluster_arrive,
+    cluster_wait,
     exit,
   };
   Flow flow = Flow::next;

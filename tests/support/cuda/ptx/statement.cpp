@@ -30,7 +30,9 @@ int first_target(const Statement& statement) {
   if (uses(e2m1)) {
     return 100;
   }
-  if (opcode == "griddepcontrol" || (uses(bfloat) && is_basic_arithmetic)) {
+  const bool is_of_cluster = std::ranges::any_of(
+      statement.modifiers, [](std::string_view modifier) { return modifier.ends_with("cluster"); });
+  if (opcode == "griddepcontrol" || is_of_cluster || (uses(bfloat) && is_basic_arithmetic)) {
     return 90;
   }
   if (uses(e4m3) || uses(e5m2)) {

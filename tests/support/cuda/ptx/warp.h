@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <type_traits>
 #include <vector>
 
@@ -24,6 +25,10 @@ struct PendingCopy {
 struct Warp {
   const Launch* launch = nullptr;
   SharedMemory* shared = nullptr;
+  std::span<SharedMemory> cluster;  ///< That of each block, by its rank.
+  uint32_t rank = 0;
+  uint32_t arrivals = 0;  ///< At the cluster's barrier, as are the waits.
+  uint32_t waits = 0;
   uint32_t index = 0;
   Mask active = 0;  ///< The lanes that the current instruction applies to.
   Mask waited = 0;  ///< The lanes that have passed griddepcontrol.wait.
@@ -32,6 +37,7 @@ struct Warp {
   Lanes<std::vector<PendingCopy>> copies;
 
   uint32_t thread(uint32_t lane) const { return (index * kWarpSize) + lane; }
+  Accessor accessor(uint32_t lane) const { return {thread(lane), rank, arrivals, waits}; }
 
   template <class T>
   T get(Slot slot, uint32_t lane) const {
