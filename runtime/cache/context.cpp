@@ -8,6 +8,7 @@
 #include "runtime/core/error.h"
 #include "runtime/core/text.h"
 #include "runtime/devices/cpu/image.h"
+#include "runtime/devices/cuda/driver.h"
 #include "runtime/devices/passes.h"
 #include "runtime/log.h"
 
@@ -93,17 +94,33 @@ LoadedKernel Context::load(const Request& request) {
   const ForkGuard guard;
   Slot& slot = slot_for(request);
   const std::scoped_lock lock(slot.mutex);
-  if (slot.loaded || slot.compiled) {
-    if (!slot.loaded) {
-      slot.loaded = load_artifact(*slot.compiled, "memory");
-      slot.compiled.reset();
-    }
+  if (slot.loaded) {
     slot.loaded->origin = "memory";
     count(&normjit_counters::memory_hits);
     return *slot.loaded;
   }
-  slot.loaded = load_stored_or_compiled(request);
+  try {
+    slot.loaded = load_any(request, slot);
+  } catch (const cuda::OldDriver& error) {
+    if (!request.toolchain.empty()) {
+      throw;
+    }
+    log(LogLevel::info, "{}", error.what());
+    has_old_driver_ = true;
+    slot.compiled.reset();
+    slot.loaded = load_any(request, slot);
+  }
   return *slot.loaded;
+}
+
+LoadedKernel Context::load_any(const Request& request, Slot& slot) {
+  if (!slot.compiled) {
+    return load_stored_or_compiled(request);
+  }
+  LoadedKernel kernel = load_artifact(*slot.compiled, "memory");
+  slot.compiled.reset();
+  count(&normjit_counters::memory_hits);
+  return kernel;
 }
 
 LoadedKernel Context::load_stored_or_compiled(const Request& request) {
@@ -117,6 +134,9 @@ LoadedKernel Context::load_stored_or_compiled(const Request& request) {
         } catch (const Error& error) {
           if (error.status() != NORMJIT_IO_ERROR) {
             refusal = error;
+          }
+          if (dynamic_cast<const cuda::OldDriver*>(&error) != nullptr) {
+            has_old_driver_ = true;
           }
           if (!stops_every_kernel(error)) {
             throw;
@@ -210,16 +230,18 @@ bool Context::use_stored(const Request& request, Problems& problems, const Use& 
 
 template <typename Use>
 bool Context::use_cached(const Request& request, Problems& problems, const Use& use) {
-  try {
-    if (const std::optional<Artifact> artifact = disk_.find(request)) {
-      use(*artifact, "cache");
-      count(&normjit_counters::cache_hits);
-      return true;
+  for (const Request& exact : with_each_toolchain(request)) {
+    try {
+      if (const std::optional<Artifact> artifact = disk_.find(exact)) {
+        use(*artifact, "cache");
+        count(&normjit_counters::cache_hits);
+        return true;
+      }
+    } catch (const Error& error) {
+      // No warning: storing the kernel again either repairs this, or warns.
+      log(LogLevel::info, "{}", error.what());
+      problems.emplace_back(error.what());
     }
-  } catch (const Error& error) {
-    // No warning: storing the kernel again either repairs this, or warns.
-    log(LogLevel::info, "{}", error.what());
-    problems.emplace_back(error.what());
   }
   return false;
 }
@@ -317,7 +339,10 @@ void Context::warn_of(const std::string& problem, Problems& problems) {
   }
 }
 
-Artifact Context::compile_missing(const Request& request, const Problems& problems) {
+Artifact Context::compile_missing(Request request, const Problems& problems) {
+  if (has_old_driver_ && request.target.family == Family::cuda && request.toolchain.empty()) {
+    request.toolchain = "mlir";
+  }
   count(&normjit_counters::misses);
   if (options_.no_compile) {
     throw CannotCompile(NORMJIT_NOT_CACHED, "compilation is off, and " +

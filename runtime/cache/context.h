@@ -1,6 +1,7 @@
 // Finds the code for a request: in memory, in a bundle, in the disk cache, or by compiling it.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -63,6 +64,7 @@ class Context {
   using Problems = std::vector<std::string>;
 
   Slot& slot_for(const Request& request);
+  LoadedKernel load_any(const Request& request, Slot& slot);
   LoadedKernel load_stored_or_compiled(const Request& request);
 
   // Each offers the stored artifacts that answer `request` to `use`, the best first, until it takes
@@ -81,12 +83,14 @@ class Context {
   void warn_of_tuning(const Request& request, std::string_view cause, Problems& problems);
   std::vector<Folder> open_bundles(Problems& problems);
   void warn_of(const std::string& problem, Problems& problems);
-  Artifact compile_missing(const Request& request, const Problems& problems);
+  Artifact compile_missing(Request request, const Problems& problems);
   void count(uint64_t normjit_counters::* counter);
 
   ContextOptions options_;
   DiskCache disk_;
   TuningStore tuning_;
+  // The CUDA driver has refused code from NVRTC, so MLIR takes its place as the default.
+  std::atomic<bool> has_old_driver_ = false;
 
   mutable std::mutex mutex_;  // Guards the rest, and is never held during slow work.
   std::map<std::string, Slot> slots_;

@@ -1,7 +1,9 @@
 #include "runtime/core/artifact.h"
 
+#include <algorithm>
 #include <cstring>
 
+#include "runtime/core/cuda_abi.h"
 #include "runtime/core/error.h"
 #include "runtime/core/hash.h"
 
@@ -14,6 +16,26 @@ constexpr size_t kChecksumOffset = kMagic.size() + sizeof kArtifactFormatVersion
 constexpr size_t kChecksumSize = 32;
 constexpr size_t kHeaderSize = kChecksumOffset + kChecksumSize;
 constexpr std::string_view kManifest = "manifest";
+
+// Only this version may have a kernel of clusters, which a reader of the first would launch
+// wrongly.
+constexpr uint32_t kClusterVersion = 2;
+
+uint32_t version_in(std::string_view bytes) {
+  uint32_t version = 0;
+  std::memcpy(&version, &bytes[kMagic.size()], sizeof version);
+  return version;
+}
+
+uint32_t least_version_for(const Artifact& artifact) {
+  uint32_t version =
+      artifact.launch_rules.contains(cuda::kCluster) ? kClusterVersion : kArtifactFormatVersion;
+  for (size_t pass = 0; artifact.sections.contains(pass_section(pass)); ++pass) {
+    const std::string& bytes = section(artifact.sections, pass_section(pass));
+    version = bytes.size() < kHeaderSize ? version : std::max(version, version_in(bytes));
+  }
+  return version;
+}
 
 Json write_operand(const OperandSpec& spec) {
   Json json = Json::Object{{"name", spec.name},
@@ -74,11 +96,10 @@ void check_header(std::string_view bytes) {
   if (bytes.size() < kHeaderSize || !bytes.starts_with(kMagic)) {
     fail(NORMJIT_IO_ERROR, "it does not start as a normjit artifact does");
   }
-  uint32_t version = 0;
-  std::memcpy(&version, &bytes[kMagic.size()], sizeof version);
-  if (version != kArtifactFormatVersion) {
-    fail(NORMJIT_IO_ERROR, "its format version is {}, and this release reads version {}", version,
-         kArtifactFormatVersion);
+  const uint32_t version = version_in(bytes);
+  if (version < kArtifactFormatVersion || version > kClusterVersion) {
+    fail(NORMJIT_IO_ERROR, "its format version is {}, and this release reads versions {} and {}",
+         version, kArtifactFormatVersion, kClusterVersion);
   }
   if (bytes.substr(kChecksumOffset, kChecksumSize) != hash_hex(bytes.substr(kHeaderSize))) {
     fail(NORMJIT_IO_ERROR, "its checksum does not match: the file is damaged or cut short");
@@ -127,8 +148,8 @@ std::string serialize(const Artifact& artifact) {
   const std::string body = pack(sections);
 
   std::string bytes(kMagic);
-  bytes.append(reinterpret_cast<const char*>(&kArtifactFormatVersion),
-               sizeof kArtifactFormatVersion);
+  const uint32_t version = least_version_for(artifact);
+  bytes.append(reinterpret_cast<const char*>(&version), sizeof version);
   return bytes + hash_hex(body) + body;
 }
 

@@ -86,6 +86,8 @@ inline constexpr const char* kFinishEntry = "normjit_finish";
 
 // The section "binary" is a cubin or PTX. Beside a cubin, this one has PTX for newer GPUs.
 inline constexpr std::string_view kPtxSection = "ptx";
+// Beside PTX, this one may have better PTX, of a version that the oldest drivers do not know.
+inline constexpr std::string_view kNewerPtxSection = "newer_ptx";
 
 // The launch rules.
 inline constexpr std::string_view kChunk = "chunk";  // Elements that a thread moves at a time.
@@ -95,6 +97,14 @@ inline constexpr std::string_view kSharedBytes = "shared_bytes";
 inline constexpr std::string_view kPartialBytes = "partial_bytes";
 // There if the code has instructions that only its own compute capability knows.
 inline constexpr std::string_view kExactCapability = "exact_capability";
+// The blocks of a cluster, which together take the rows of one. It is there only if that is over 1.
+inline constexpr std::string_view kCluster = "cluster";
+// What kRowsEntry needs, if that is less than kSharedBytes.
+inline constexpr std::string_view kAlignedSharedBytes = "aligned_shared_bytes";
+// There if the code counts rows in 32 bits.
+inline constexpr std::string_view kMaxRows = "max_rows";
+// The first driver, such as 12010, that takes kNewerPtxSection.
+inline constexpr std::string_view kNewerPtxDriver = "newer_ptx_driver";
 // These are there only with column sums; without, every row has a worker of its own.
 inline constexpr std::string_view kMaxWorkers = "max_workers";
 inline constexpr std::string_view kFinishBlocks = "finish_blocks";
@@ -106,6 +116,7 @@ inline constexpr int64_t kWidestAccess = 16;
 // From this compute capability on, kernels wait for their predecessor before they touch memory, and
 // so can be launched as its programmatic dependents.
 inline constexpr int kDependentLaunchCapability = 90;
+inline constexpr int kClusterCapability = 90;
 
 // 90 for "sm_90".
 inline int capability_of(const std::string& arch) {

@@ -51,27 +51,24 @@ DEVICE int thread_index() {
   return index;
 }
 
-DEVICE long long block_index() { return blockIdx.x; }
-DEVICE long long segment_index() { return blockIdx.y; }
-DEVICE long long to_offset(int index) { return index; }
-DEVICE int differ(int a, int b) { return a ^ b; }
-DEVICE long long mul_high(long long a, long long b) { return __umul64hi(a, b); }
-
-// Both instructions do nothing unless a launch is a programmatic dependent of the one before it.
-DEVICE void follow_predecessor() {
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
+DEVICE int block_index() {
+  const int index = blockIdx.x;
+  __builtin_assume(index >= 0);
+  return index;
 }
+
+DEVICE int segment_index() { return blockIdx.y; }
+DEVICE long long to_offset(unsigned index) { return index; }
+DEVICE int differ(int a, int b) { return a ^ b; }
+
+DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
 extern __shared__ uint4 shared_memory[];
 
 template <class T>
 DEVICE T* shared_at(int byte_offset) { return (T*)((char*)shared_memory + byte_offset); }
 DEVICE unsigned shared_address(const void* at) { return __cvta_generic_to_shared(at); }
-{{#column_sum}}
-
-DEVICE void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];" :: "l"(at)); }
-{{/column_sum}}
 
 // ---- Arithmetic ----
 
@@ -98,10 +95,16 @@ DEVICE real larger(real a, real b) {
 {{/has_nan_max}}
 }
 
-{{#min}}
-DEVICE real smaller(real a, real b) { return a > b ? b : a; }
+DEVICE real smaller(real a, real b) {
+{{#has_nan_max}}
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+{{/has_nan_max}}
+{{^has_nan_max}}
+  return a < b || a != a ? a : b;
+{{/has_nan_max}}
+}
 
-{{/min}}
 {{#power_of_two}}
 DEVICE float power_of_two(float a, unsigned carry) {
   return a == a ? __uint_as_float((__float_as_uint(a) + carry) & 0x7f800000) : a;
@@ -158,15 +161,11 @@ DEVICE real sum_lanes(real a) {
   if constexpr (kLanes == 1) return a;
   else return sum_lanes<kLanes / 2>(a + __shfl_xor_sync(~0u, a, kLanes / 2));
 }
-{{#moments}}
 
 template <int kLanes>
-DEVICE real first_lane(real a) { return __shfl_sync(~0u, a, 0, kLanes); }
-{{/moments}}
-{{#turn}}
+DEVICE real from_lane(real a, int lane) { return __shfl_sync(~0u, a, lane, kLanes); }
 
 DEVICE real other_lane(real a, int bits) { return __shfl_xor_sync(~0u, a, bits); }
-{{/turn}}
 {{#max_abs}}
 
 template <int kLanes>
@@ -243,61 +242,6 @@ DEVICE unsigned pair_bf16(real low, real high) {
 }
 {{/has_pair_conversion}}
 {{/bf16}}
-{{#quantized_floats}}
-
-{{#has_conversion}}
-DEVICE unsigned pair_{{name}}(real low, real high) {
-{{#is_fp8}}
-  unsigned short bits;
-  asm("cvt.rn.satfinite.{{ptx_name}}x2.f32 %0, %2, %1;" : "=h"(bits) : "f"(single(low)), "f"(single(high)));
-{{/is_fp8}}
-{{^is_fp8}}
-  unsigned bits;
-  asm("{ .reg .b8 t; cvt.rn.satfinite.{{ptx_name}}x2.f32 t, %2, %1; cvt.u32.u8 %0, t; }"
-      : "=r"(bits) : "f"(single(low)), "f"(single(high)));
-{{/is_fp8}}
-  return bits;
-}
-{{/has_conversion}}
-{{^has_conversion}}
-// Adding a power of two that is 2^(23 - kDigits) times larger rounds away the other digits.
-DEVICE unsigned one_{{name}}(float a) {
-  constexpr unsigned kDigits = {{mantissa_bits}}, kLowestExponent = 128 - {{exponent_bias}}, kSign = 1 << ({{bits}} - 1);
-  const float size = fminf(fabsf(a), {{largest}});
-  const unsigned exponent = max(__float_as_uint(size) >> 23, kLowestExponent);
-  const float rounded = size + __uint_as_float((exponent + 23 - kDigits) << 23);
-  const unsigned bits = ((exponent - kLowestExponent) << kDigits) + (__float_as_uint(rounded) & 0xff);
-  return a == a ? bits | (__float_as_uint(a) >> (32 - {{bits}}) & kSign) : kSign - 1;
-}
-
-DEVICE unsigned pair_{{name}}(real low, real high) {
-  return one_{{name}}(single(low)) | one_{{name}}(single(high)) << {{bits}};
-}
-{{/has_conversion}}
-{{/quantized_floats}}
-{{#i8}}
-
-DEVICE unsigned pair_i8(real low, real high) {
-  unsigned bits;
-  asm("cvt.pack.sat.s8.s32.b32 %0, %2, %1, 0;"
-      : "=r"(bits) : "r"(__float2int_rn(single(low))), "r"(__float2int_rn(single(high))));
-  return bits;
-}
-{{/i8}}
-{{#i16}}
-
-DEVICE unsigned pair_i16(real low, real high) {
-  unsigned bits;
-  asm("cvt.pack.sat.s16.s32 %0, %2, %1;" : "=r"(bits) : "r"(__float2int_rn(low)), "r"(__float2int_rn(high)));
-  return bits;
-}
-{{/i16}}
-{{#e8m0}}
-
-DEVICE unsigned pair_e8m0(real low, real high) {
-  return (__float_as_uint(low) >> 23 & 0xff) | (__float_as_uint(high) >> 23 & 0xff) << 8;
-}
-{{/e8m0}}
 
 // ---- Elements as they lie in memory. A load that is not wanted gives zeros. ----
 

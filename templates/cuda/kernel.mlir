@@ -5,23 +5,6 @@
 
 llvm.mlir.global external @shared_memory() {addr_space = 3 : i32, alignment = 16 : i64} : !llvm.array<0 x i8>
 
-// Both instructions do nothing unless a launch is a programmatic dependent of the one before it.
-llvm.func internal @follow_predecessor() attributes {always_inline} {
-  llvm.inline_asm has_side_effects "griddepcontrol.wait;", "~{memory}" : () -> ()
-  llvm.inline_asm has_side_effects "griddepcontrol.launch_dependents;", "" : () -> ()
-  llvm.return
-}
-
-llvm.func internal @prefetch(%at: !llvm.ptr<1>) attributes {always_inline} {
-  llvm.inline_asm has_side_effects "prefetch.global.L2 [$0];", "l" %at : (!llvm.ptr<1>) -> ()
-  llvm.return
-}
-
-llvm.func internal @mul_high(%a: i64, %b: i64) -> i64 attributes {always_inline} {
-  %low, %high = arith.mului_extended %a, %b : i64
-  llvm.return %high : i64
-}
-
 llvm.func internal @quick_divide(%a: vector<1xf32>, %b: vector<1xf32>) -> vector<1xf32> attributes {always_inline} {
   %dividend = llvm.bitcast %a : vector<1xf32> to f32
   %divisor = llvm.bitcast %b : vector<1xf32> to f32
@@ -30,59 +13,36 @@ llvm.func internal @quick_divide(%a: vector<1xf32>, %b: vector<1xf32>) -> vector
   llvm.return %result : vector<1xf32>
 }
 
-// The value in the thread whose lane differs from this one's by the bits of %mask.
-llvm.func internal @from_lane(%value: {{real}}, %mask: i32) -> {{real}} attributes {always_inline, convergent} {
+{{#shuffles}}
+// The value in another thread of the warp.
+llvm.func internal @shuffle_{{mode}}(%value: {{real}}, %lane: i32, %control: i32) -> {{real}} attributes {always_inline, convergent} {
   %everyone = arith.constant -1 : i32
-  %last_lane = arith.constant 31 : i32
 {{^is_double}}
   %own = llvm.bitcast %value : {{real}} to f32
-  %other = nvvm.shfl.sync bfly %everyone, %own, %mask, %last_lane : f32 -> f32
+  %other = nvvm.shfl.sync {{mode}} %everyone, %own, %lane, %control : f32 -> f32
   %result = llvm.bitcast %other : f32 to {{real}}
 {{/is_double}}
 {{#is_double}}
   %own = llvm.bitcast %value : {{real}} to vector<2xi32>
   %own_low = vector.extract %own[0] : i32 from vector<2xi32>
   %own_high = vector.extract %own[1] : i32 from vector<2xi32>
-  %low = nvvm.shfl.sync bfly %everyone, %own_low, %mask, %last_lane : i32 -> i32
-  %high = nvvm.shfl.sync bfly %everyone, %own_high, %mask, %last_lane : i32 -> i32
+  %low = nvvm.shfl.sync {{mode}} %everyone, %own_low, %lane, %control : i32 -> i32
+  %high = nvvm.shfl.sync {{mode}} %everyone, %own_high, %lane, %control : i32 -> i32
   %half = vector.insert %low, %own[0] : i32 into vector<2xi32>
   %other = vector.insert %high, %half[1] : i32 into vector<2xi32>
   %result = llvm.bitcast %other : vector<2xi32> to {{real}}
 {{/is_double}}
   llvm.return %result : {{real}}
 }
-{{#quantized_floats}}
-{{#has_conversion}}
 
-// The bytes of two numbers.
-{{#is_fp8}}
-llvm.func internal @encode_{{name}}_pair(%pair: vector<2xf32>) -> vector<1xi16> attributes {always_inline} {
-  %low = vector.extract %pair[0] : f32 from vector<2xf32>
-  %high = vector.extract %pair[1] : f32 from vector<2xf32>
-  %bits = llvm.call_intrinsic "llvm.nvvm.ff.to.{{ptx_name}}x2.rn"(%high, %low) : (f32, f32) -> i16
-  %result = llvm.bitcast %bits : i16 to vector<1xi16>
-  llvm.return %result : vector<1xi16>
-}
-{{/is_fp8}}
-{{^is_fp8}}
-llvm.func internal @encode_{{name}}_pair(%pair: vector<2xf32>) -> vector<1xi8> attributes {always_inline} {
-  %low = vector.extract %pair[0] : f32 from vector<2xf32>
-  %high = vector.extract %pair[1] : f32 from vector<2xf32>
-  %word = llvm.inline_asm "{ .reg .b8 t; cvt.rn.satfinite.{{ptx_name}}x2.f32 t, $2, $1; cvt.u32.u8 $0, t; }", "=r,f,f" %low, %high : (f32, f32) -> i32
-  %bits = arith.trunci %word : i32 to i8
-  %result = llvm.bitcast %bits : i8 to vector<1xi8>
-  llvm.return %result : vector<1xi8>
-}
-{{/is_fp8}}
-{{/has_conversion}}
-{{/quantized_floats}}
-
+{{/shuffles}}
 {{primitives}}
 {{#kernels}}
 
 // {{purpose}}
-llvm.func @{{name}}({{parameters}}) attributes {nvvm.kernel, nvvm.maxntid = array<i32: {{threads}}, 1, 1>{{#resident}}, nvvm.minctasm = {{resident}} : i32{{/resident}} } {
+llvm.func @{{name}}({{parameters}}) attributes {nvvm.kernel, nvvm.maxntid = array<i32: {{threads}}, 1, 1>, nvvm.minctasm = {{resident}} : i32} {
   %one = arith.constant 1 : i32
+  %everyone = arith.constant -1 : i32
   {{variables}}
   %thread = nvvm.read.ptx.sreg.tid.x range <i32, 0, {{threads}}> : i32
   %block = nvvm.read.ptx.sreg.ctaid.x : i32

@@ -132,8 +132,8 @@ TEST_CASE("a damaged kernel in a bundle is named, and the next bundle serves") {
 
 TEST_CASE("an artifact of a later format is refused by its version") {
   std::string bytes = small_artifact();
-  bytes[8] = 2;
-  CHECK(contains(error_of([&] { parse_artifact(bytes); }).what(), "its format version is 2"));
+  bytes[8] = 3;
+  CHECK(contains(error_of([&] { parse_artifact(bytes); }).what(), "its format version is 3"));
 }
 
 TEST_CASE("the cache is private, and a bundle is writable by its maker alone, whatever the umask") {

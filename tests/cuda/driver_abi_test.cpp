@@ -17,6 +17,10 @@ static_assert(offsetof(LaunchConfig, attribute_count) == offsetof(CUlaunchConfig
 
 static_assert(kProgrammaticStreamSerialization ==
               CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+static_assert(kClusterDimension == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+static_assert(kIsIntegrated == CU_DEVICE_ATTRIBUTE_INTEGRATED);
+static_assert(kErrorLog == CU_JIT_ERROR_LOG_BUFFER);
+static_assert(kErrorLogSize == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
 static_assert(kMaxDynamicSharedBytes == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
 static_assert(kMultiprocessorCount == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(kCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);

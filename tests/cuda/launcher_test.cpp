@@ -4,8 +4,10 @@
 
 #include <thread>
 
+#include "runtime/cache/compiler_client.h"
 #include "runtime/core/cuda_abi.h"
 #include "runtime/devices/cuda/context.h"
+#include "runtime/devices/cuda/library.h"
 #include "runtime/devices/device.h"
 #include "tests/cuda/support.h"
 #include "tests/support/contains.h"
@@ -198,6 +200,78 @@ TEST_CASE("code with the fp4 instruction is refused on a newer GPU too") {
   CHECK_THROWS_WITH(cuda_kernel(op, quick_toolchain(), {}, "cuda:sm_100"),
                     doctest::Contains("compile it for cuda:sm_120"));
   CHECK_NOTHROW(cuda_kernel(op, quick_toolchain(), {}, "cuda:sm_90"));
+}
+
+TEST_CASE("when the driver refuses PTX, the message has its log") {
+  session();
+  const auto load = [] {
+    const cuda::Library library(
+        ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry k() { mov.u32 %lost, 0; }");
+    library.load_now(library.kernel("k"));
+  };
+  CHECK_THROWS_WITH(load(), doctest::Contains("%lost"));
+}
+
+TEST_CASE("more rows than a kernel can count are refused") {
+  const Op op = make_op(128, R"("norm": "rms", "dtype": "bf16", "backward": ["weight"])");
+  const Artifact artifact = parse_artifact(
+      compile({.op = op, .target = resolve(parse_target("cuda")), .toolchain = quick_toolchain()}));
+  session();
+  normjit::Launch args(int64_t{1} << 31);
+  CHECK_THROWS_WITH(device_for(Family::cuda).load(artifact)->launch(args, {}),
+                    doctest::Contains("at most 2000000000 rows"));
+}
+
+TEST_CASE("only a kernel with clusters has format version 2") {
+  const auto version_of = [](int64_t width) {
+    return compile({.op = make_op(width, R"("norm": "rms", "dtype": "bf16")"),
+                    .target = parse_target("cuda:sm_90"),
+                    .toolchain = quick_toolchain()})[8];
+  };
+  CHECK(version_of(4096) == 1);
+  CHECK(version_of(131'072) == 2);
+}
+
+// Each is a fault that only the double is sure to notice.
+TEST_CASE("a kernel needs every one of its cluster's barriers") {
+  if (driver_double() == nullptr) {
+    return;
+  }
+  session();
+  const Op op = make_op(1024, R"("norm": "rms", "dtype": "f32", "weight": false)");
+  const Artifact sound = parse_artifact(compile({.op = op,
+                                                 .target = parse_target("cuda:sm_90"),
+                                                 .toolchain = "nvrtc",
+                                                 .schedule = {{"cluster", 2}, {"threads", 64}}}));
+  // Without the arrival and the wait of that number.
+  const auto result_without = [&](int barrier) {
+    Artifact artifact = sound;
+    std::string ptx = artifact.sections.extract(std::string(cuda::kPtxSection)).mapped();
+    for (const std::string_view half : {"barrier.cluster.arrive;", "barrier.cluster.wait;"}) {
+      size_t at = ptx.find(".entry normjit_rows(");
+      for (int number = 0; number < barrier; ++number) {
+        at = ptx.find(half, at + 1);
+      }
+      ptx.erase(at, barrier > 0 ? half.size() : 0);
+    }
+    artifact.sections["binary"] = ptx;
+    ContextHandle own = nullptr;
+    DriverFunction<ContextHandle*, void*, int, unsigned, int>("cuCtxCreate")(&own, nullptr, 0, 0,
+                                                                             0);
+    void* row = nullptr;
+    DriverFunction<void**, size_t>("cuMemAlloc")(&row, 4096);
+    normjit::Launch args(1);
+    args.set(Operand::x, row).set(Operand::y, row);
+    const auto executable = device_for(Family::cuda).load(artifact);
+    executable->launch(args, {});
+    const bool has_failed = cuda::driver().synchronize_stream.unchecked(nullptr) != cuda::kSuccess;
+    std::string error = has_failed ? driver_double()->last_error() : "";
+    DriverFunction<ContextHandle>("cuCtxDestroy").operator()(own);
+    return error;
+  };
+  CHECK(result_without(0).empty());
+  CHECK(contains(result_without(1), "may not have started"));
+  CHECK(contains(result_without(2), "race in shared memory"));
 }
 
 TEST_CASE("code that a GPU cannot run is refused when the kernel is created") {

@@ -211,8 +211,8 @@ TEST_CASE("every architecture compiles, and MLIR asks for no newer PTX than it m
   const Op op = make_op(128, R"("norm": "rms", "dtype": "bf16", "dtypes": {"y": "f16"},
                                 "gate": "after", "quant": {"dtype": "f8e4m3", "scale": "row"})");
   const std::map<std::string_view, std::string> first_versions = {
-      {"sm_75", "6.3"},  {"sm_80", "7.0"},  {"sm_86", "7.1"},  {"sm_87", "7.4"},
-      {"sm_88", "9.0"},  {"sm_89", "7.8"},  {"sm_90", "7.8"},  {"sm_100", "8.6"},
+      {"sm_75", "6.5"},  {"sm_80", "7.0"},  {"sm_86", "7.1"},  {"sm_87", "7.4"},
+      {"sm_88", "9.0"},  {"sm_89", "8.1"},  {"sm_90", "7.8"},  {"sm_100", "8.6"},
       {"sm_103", "8.8"}, {"sm_110", "9.0"}, {"sm_120", "8.7"}, {"sm_121", "8.8"}};
   for (const std::string_view arch : architectures_of(Family::cuda)) {
     INFO(arch);
@@ -223,6 +223,15 @@ TEST_CASE("every architecture compiles, and MLIR asks for no newer PTX than it m
     CHECK(section(backend().compile(job_for(op, arch, "nvrtc")).sections, "binary")
               .starts_with("\177ELF"));
   }
+}
+
+TEST_CASE("on sm_89, MLIR has fp8's instruction beside PTX for the oldest driver" *
+          doctest::skip(!kCanAssemble)) {
+  const Op op = make_op(128, R"("dtype": "bf16", "steps": [{"quant": {"format": "mxfp8"}}])");
+  const Sections sections = backend().compile(job_for(op, "sm_89", "mlir")).sections;
+  CHECK(contains(section(sections, cuda::kNewerPtxSection), "e4m3x2"));
+  CHECK(contains(section(sections, "binary"), ".version 7.8"));
+  expect_no_local_memory(assemble(section(sections, "binary"), "sm_89"));
 }
 
 // ptxas may fuse an addition and a multiplication unless one of them names its rounding, and it

@@ -22,6 +22,9 @@ const std::vector<ScheduleKeys> kForms = {
     {{"staging", 1}, {"threads", 32}, {"rows", 4}, {"batch", 2}, {"workers", 5}},
     {{"staging", 2}, {"threads", 32}, {"rows", 1}, {"batch", 1}, {"workers", 2}},
     {{"staging", 2}, {"threads", 160}, {"batch", 4}},
+    // The last block's slice is the shortest.
+    {{"staging", 0}, {"threads", 64}, {"cluster", 4}, {"workers", 3}},
+    {{"staging", 1}, {"threads", 32}, {"cluster", 2}, {"batch", 1}, {"workers", 2}},
 };
 
 constexpr std::array kOps = {
@@ -68,7 +71,20 @@ TEST_CASE("any mix of options works in any form") {
     if (form["staging"] == 0 && op.hidden > form["threads"] * 32) {
       form["staging"] = 1;
     }
+    if (op.hidden < kWidth) {
+      form.erase("cluster");
+    }
     check_form(op, quick_toolchain(), form);
+  }
+}
+
+TEST_CASE("a cluster takes a row of an odd width, in every form") {
+  for (const char* members : {kOps[0], kOps[1], kOps[4]}) {
+    for (const int64_t staging : {0, 1, 2}) {
+      const ScheduleKeys form = {
+          {"staging", staging}, {"threads", 32}, {"cluster", 8}, {"batch", 3}};
+      check_form(make_op(2049, members), quick_toolchain(), form);
+    }
   }
 }
 
@@ -109,6 +125,9 @@ TEST_CASE("a schedule that cannot work is refused, with its cause") {
   CHECK(contains(refusal(64, {{"threads", 8}, {"rows", 3}}), "a multiple of 32"));
   CHECK(contains(refusal(64, {{"threads", 512}, {"rows", 3}}), "from 1 to 2"));
   CHECK(contains(refusal(64, {{"staging", 3}}), "from 0 to 2"));
+  CHECK(contains(refusal(64, {{"threads", 32}, {"cluster", 3}}), "a power of two"));
+  CHECK(contains(refusal(16, {{"threads", 32}, {"cluster", 8}}), "some of the row"));
+  CHECK(contains(refusal(1 << 20, {{"cluster", 16}}), "from 1 to 8"));
   CHECK(contains(refusal(1 << 20, {{"staging", 0}}), "registers"));
   CHECK(contains(refusal(1 << 20, {{"staging", 1}}), "shared memory"));
 }

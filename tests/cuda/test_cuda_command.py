@@ -89,11 +89,31 @@ def test_without_a_driver_cuda_still_compiles_and_the_cpu_still_works(normjit):
     assert ".target sm_90" in emitted.stdout
 
 
-def test_a_driver_older_than_nvrtc_is_pointed_to_mlir_which_works(normjit):
+def test_a_driver_older_than_nvrtc_gets_a_kernel_through_mlir(normjit):
     if "NVRTC 12" in diagnosis(normjit)["toolchains"]["nvrtc"]["detail"]:
         pytest.skip("no supported driver is older than this NVRTC")
-    assert "toolchain mlir" in normjit(*RUN, CUDA_DOUBLE_DRIVER="12000").stderr
-    assert normjit(*RUN, "--toolchain", "mlir", CUDA_DOUBLE_DRIVER="12000").returncode == 0
+    old = {"CUDA_DOUBLE_DRIVER": "12000"}
+    assert json.loads(normjit(*RUN, **old).stdout)["origin"] == "compiled"
+    assert json.loads(normjit(*RUN, **old).stdout)["origin"] == "cache"
+    assert diagnosis(normjit, **old)["toolchain"] == "mlir"
+    assert "toolchain mlir" in normjit(*RUN, "--toolchain", "nvrtc", **old).stderr
+
+
+def test_ptx_that_is_too_new_for_the_driver_is_replaced_by_mlirs(normjit):
+    run = ["run", OP, "--target", "cuda:sm_80", "--rows", "4"]
+    assert normjit(*run, CUDA_DOUBLE_DRIVER="13000").returncode == 0
+
+
+@pytest.mark.parametrize("driver", ["12000", "12010"])
+def test_sm_89_converts_to_fp8_with_any_driver(normjit, driver):
+    op = json.dumps(json.loads(OP) | {"quant": {"dtype": "f8e4m3", "scale": "row"}})
+    run = ["run", op, "--target", "cuda", "--toolchain", "mlir", "--rows", "4"]
+    assert normjit(*run, CUDA_DOUBLE_DEVICES="89", CUDA_DOUBLE_DRIVER=driver).returncode == 0
+
+
+def test_tegra_runs_the_ptx_of_an_older_cubin(normjit):
+    run = ["run", OP, "--target", "cuda:sm_80", "--toolchain", "nvrtc", "--rows", "4"]
+    assert normjit(*run, CUDA_DOUBLE_DEVICES="87", CUDA_DOUBLE_DRIVER="13090").returncode == 0
 
 
 def test_a_gpu_newer_than_any_known_runs_ptx(normjit):

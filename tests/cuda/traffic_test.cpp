@@ -19,6 +19,7 @@ struct Case {
   const char* members;
   uint64_t barriers_per_block = 0;
   uint64_t reads = 1;  // Of each per-element input.
+  const char* target = "cuda";
 };
 
 cuda_double::Traffic traffic_at(const void* data) {
@@ -39,8 +40,9 @@ void check_operand(const OperandSpec& spec, const cuda_double::Traffic& traffic,
   }
 }
 
-cuda_double::Counters count_launch(const Op& op, const std::string& toolchain, uint64_t reads) {
-  const normjit::Kernel kernel = cuda_kernel(op, toolchain);
+cuda_double::Counters count_launch(const Op& op, const std::string& toolchain, uint64_t reads,
+                                   const char* target = "cuda") {
+  const normjit::Kernel kernel = cuda_kernel(op, toolchain, {}, target);
   PlacedLaunch placed(session(), kernel, kRows, random_inputs(op, kRows));
   driver_double()->clear_counters();
   kernel.launch(placed.args());
@@ -84,22 +86,76 @@ TEST_CASE("each row is read once and written once, with at most one barrier a re
       {.width = 100'000,
        .members = R"("norm": "layer", "dtype": "bf16", "residual": true)",
        .barriers_per_block = 1},
-      // This one does not fit on the chip.
+      // This one does not fit in a block, and sm_80 has no clusters.
       {.width = 60'000,
        .members = R"("norm": "rms", "dtype": "f32")",
        .barriers_per_block = 1,
-       .reads = 2},
+       .reads = 2,
+       .target = "cuda:sm_80"},
   };
   for (const Case& each : cases) {
     for (const std::string& toolchain : cuda_toolchains()) {
       INFO(toolchain, " ", each.width);
       const cuda_double::Counters counters =
-          count_launch(make_op(each.width, each.members), toolchain, each.reads);
+          count_launch(make_op(each.width, each.members), toolchain, each.reads, each.target);
       CHECK(counters.launches == 1);
       CHECK(counters.barriers == counters.blocks * each.barriers_per_block);
       CHECK(counters.local_bytes == 0);
     }
   }
+}
+
+TEST_CASE("a cluster reads a row of half a million elements once") {
+  if (driver_double() == nullptr) {
+    return;
+  }
+  const Op op = make_op(524'288, R"("norm": "rms", "dtype": "bf16")");
+  const Data inputs = random_inputs(op, 1);
+  for (const std::string& toolchain : cuda_toolchains()) {
+    const normjit::Kernel kernel = cuda_kernel(op, toolchain);
+    PlacedLaunch placed(session(), kernel, 1, inputs);
+    driver_double()->clear_counters();
+    kernel.launch(placed.args());
+    CHECK(traffic_at(placed.args().operands[index_of(Operand::x)].data).bytes_read == 2 * 524'288);
+    CHECK(driver_double()->counters().blocks == 8);
+    expect_contract(op, 1, inputs, placed.read_outputs());
+  }
+}
+
+TEST_CASE("odd and unaligned rows move 16 bytes at a time but for their edges") {
+  if (driver_double() == nullptr) {
+    return;
+  }
+  const auto check = [](const Op& op, const std::string& toolchain, const char* target) {
+    INFO(toolchain, " ", std::string(target), " ", to_json(op).dump());
+    const normjit::Kernel kernel = cuda_kernel(op, toolchain, {}, target);
+    const Data inputs = random_inputs(op, kRows);
+    Placement placement = misaligned(op);
+    placement.row_gap = op.hidden % 2 == 0 ? 1 : 0;  // So that rows have every alignment.
+    PlacedLaunch placed(session(), kernel, kRows, inputs, placement);
+    driver_double()->clear_counters();
+    kernel.launch(placed.args());
+    for (const OperandSpec& spec : operands_of(op)) {
+      INFO(spec.name);
+      auto traffic = traffic_at(placed.args().operands[index_of(spec.slot)].data);
+      if (spec.is_wide()) {
+        CHECK(traffic.bytes_read + traffic.bytes_written == kRows * spec.row_bytes());
+        const uint64_t vectors = (spec.is_output ? traffic.stores : traffic.loads)[16];
+        CHECK(16 * vectors > kRows * (spec.row_bytes() - 32));
+      }
+    }
+    CHECK(same_bits(placed.read_outputs(), launch(kernel, kRows, inputs)));
+  };
+  const char* const plain = R"("norm": "rms", "dtype": "bf16", "residual": true)";
+  for (const std::string& toolchain : cuda_toolchains()) {
+    check(make_op(4097, plain), toolchain, "cuda");
+    check(make_op(4096, R"("norm": "rms", "dtype": "bf16", "quant": {"format": "mxfp4"})"),
+          toolchain, "cuda");
+  }
+  for (const int64_t width : {128, 1002, 4100}) {
+    check(make_op(width, plain), quick_toolchain(), "cuda");
+  }
+  check(make_op(1001, R"("norm": "layer", "dtype": "f32")"), quick_toolchain(), "cuda:sm_75");
 }
 
 TEST_CASE("every kind of quant reads each row once, and writes each byte of its outputs once") {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "compiler/targets/cuda/transfer.h"
 #include "runtime/core/cuda_abi.h"
 
 namespace nj::cuda {
@@ -10,26 +11,68 @@ namespace {
 
 using Extent = KernelArguments::Extent;
 
-// The product with the reciprocal is the quotient, or one less.
+constexpr int64_t kLeastIndexWidth = 128;
+
+// The product with the reciprocal is the quotient, or one less. For indices, its upper word is
+// enough.
 Term quotient(const Term& dividend, const Term& divisor, const Term& reciprocal) {
   Writer& writer = *dividend.writer;
-  const Term guess =
-      writer.let("guess", writer.integer_op(IntegerOp::mul_high, dividend, reciprocal));
+  const bool is_wide = dividend.type == Type::offset;
+  const Ptx product{.name = "mul_high",
+                    .lines = {is_wide ? "mul.hi.u64 $0, $1, $2;" : "mul.hi.u32 $0, $1, $2;"}};
+  const Term guess = writer.let(
+      "guess", writer.embed(product, {dividend, is_wide ? reciprocal : word_of(reciprocal, 1)},
+                            {.type = dividend.type}));
   return writer.select(dividend - (guess * divisor) < divisor, guess, guess + 1);
 }
 
 }  // namespace
 
+Type row_type(const ir::Program& program) {
+  return program.width >= kLeastIndexWidth ? Type::index : Type::offset;
+}
+
+Term as_offset(const Term& number) {
+  return number.type == Type::offset ? number : number.writer->to_offset(number);
+}
+
+Term as_row(const Term& number) {
+  if (row_type(number.writer->program()) == Type::offset) {
+    return as_offset(number);
+  }
+  return number.type == Type::offset ? word_of(number, 0) : number;
+}
+
+Term elements_before(const ir::Node& node, const Term& column) {
+  const Block& block = column.writer->program().operands[node.operand].block;
+  if (block.columns == 0) {
+    return column * parts_of(node.dtype);
+  }
+  Term blocks = column / block.columns * block.bytes;
+  if (!block.has_scales() || node.group == block.columns) {
+    return blocks;
+  }
+  return blocks + (column % block.columns / std::max<int64_t>(node.group, 1) * size_of(node.dtype));
+}
+
+Term typed_for(const ir::Node& store, Term pointer) {
+  pointer = pointer + store.offset;
+  pointer.dtype = real_type(store.dtype);
+  return pointer;
+}
+
 RowAddresses::RowAddresses(const Term& row)
     : writer_(*row.writer), program_(writer_.program()), row_(row) {
   if (program_.sums_one_axis()) {
-    outer_ = writer_.segment_index();
-    inner_ = row;
+    outer_ = as_offset(writer_.segment_index());
+    inner_ = as_offset(row);
     return;
   }
-  const Term count = writer_.argument(Argument::inner);
-  outer_ = writer_.let("outer", quotient(row, count, writer_.argument(Argument::inner_reciprocal)));
-  inner_ = writer_.let("inner", row - (outer_ * count));
+  const Term count = writer_.let("inner_rows", as_row(writer_.argument(Argument::inner)));
+  const Term outer =
+      writer_.let("outer", quotient(row, count, writer_.argument(Argument::inner_reciprocal)));
+  outer_ = as_offset(outer);
+  inner_ = as_offset(writer_.let("inner", row - (outer * count)));
 }
 
 Term RowAddresses::extent_field(size_t operand, size_t offset) const {
@@ -39,20 +82,33 @@ Term RowAddresses::extent_field(size_t operand, size_t offset) const {
                       offset);
 }
 
-Term RowAddresses::strided(size_t operand) const {
-  const Term offset = (outer_ * writer_.field(operand, Field::outer_stride)) +
-                      (inner_ * writer_.field(operand, Field::inner_stride));
-  return writer_.field(operand, Field::data) +
-         (offset * parts_of(program_.operands[operand].dtype));
+Term RowAddresses::strided(size_t operand, const Term& elements) const {
+  const int64_t parts = parts_of(program_.operands[operand].dtype);
+  const Term offset = as_offset(elements) +
+                      (outer_ * writer_.field(operand, Field::outer_stride) * parts) +
+                      (inner_ * writer_.field(operand, Field::inner_stride) * parts);
+  return writer_.field(operand, Field::data) + offset;
+}
+
+Term RowAddresses::exists(size_t operand) const {
+  return program_.operands[operand].addressing == Addressing::indexed
+             ? starts_.at({operand, 0}).exists
+             : writer_.always();
+}
+
+Term RowAddresses::within(size_t operand, const Term& elements) {
+  return fixed(program_.operands[operand].has_extent()
+                   ? start(operand).pointer + as_offset(elements)
+                   : strided(operand, elements));
 }
 
 Term RowAddresses::arranged(size_t operand) const {
   const OperandType& type = program_.operands[operand];
   const Term data = writer_.field(operand, Field::data);
   if (type.addressing != Addressing::tiles) {
-    return data + (row_ * type.run_scales());
+    return data + (as_offset(row_) * type.run_scales());
   }
-  return data + (row_ / kTileRows * (type.runs() * kTileBytes)) +
+  return data + (as_offset(row_ / kTileRows) * (type.runs() * kTileBytes)) +
          (row_ % kTileRunRows * (kTileBytes / kTileRunRows)) +
          (row_ % kTileRows / kTileRunRows * kScalesInWord);
 }
@@ -60,8 +116,9 @@ Term RowAddresses::arranged(size_t operand) const {
 Address RowAddresses::start(size_t operand, int plane) {
   const std::pair key(operand, plane);
   if (!starts_.contains(key)) {
-    const Term pointer =
-        program_.operands[operand].is_arranged() ? arranged(operand) : strided(operand);
+    const Term pointer = program_.operands[operand].is_arranged()
+                             ? arranged(operand)
+                             : strided(operand, writer_.index(0));
     starts_[key] = {.pointer = writer_.let(program_.operand_name(operand), pointer),
                     .exists = writer_.always()};
   }
@@ -77,8 +134,8 @@ void RowAddresses::load_indices(const Term& is_active) {
         pointer = pointer + (extent_field(operand, offsetof(Extent, stride)) * plane);
       }
       const Access access{.count = 1, .bytes = size_of(type.dtype)};
-      indices_[{operand, plane}] = writer_.let(program_.operand_name(operand) + "_bits",
-                                               writer_.load(pointer, access, is_active));
+      indices_[{operand, plane}] =
+          writer_.let(program_.operand_name(operand) + "_bits", load(pointer, access, is_active));
     }
   }
 }
@@ -102,7 +159,7 @@ void RowAddresses::follow_index(size_t operand, int plane) {
   const Term exists = writer_.let(
       "exists", both(writer_.offset(-1) < given, given < field(offsetof(Extent, count))));
   Term index = writer_.let("index", writer_.select(exists, given, writer_.offset(0)));
-  Term pointer = strided(operand);
+  Term pointer = strided(operand, writer_.index(0));
   if (type.is_output) {
     const Term page_size = field(offsetof(Extent, page_size));
     const Term page =
@@ -115,9 +172,8 @@ void RowAddresses::follow_index(size_t operand, int plane) {
                                .exists = exists};
 }
 
-Term RowAddresses::scale_at(size_t operand, const Term& group) {
+Term RowAddresses::scale_at(size_t operand, const Term& pointer, const Term& group) const {
   const OperandType& type = program_.operands[operand];
-  const Term pointer = start(operand).pointer;
   if (!type.is_arranged()) {
     return pointer + group;
   }
@@ -128,32 +184,29 @@ Term RowAddresses::scale_at(size_t operand, const Term& group) {
          (group % type.run_scales());
 }
 
-Term RowAddresses::target(const ir::Node& store, const Term& column) {
-  const Block& block = program_.operands[store.operand].block;
-  if (block.columns == 0) {
-    return store.group > 0 ? scale_at(store.operand, column / store.group)
-                           : start(store.operand).pointer + (column * parts_of(store.dtype));
+Term RowAddresses::group_target(const ir::Node& store, const Term& column, int64_t offset) {
+  const OperandType& type = program_.operands[store.operand];
+  const Term row = start(store.operand).pointer;
+  if (type.block.columns > 0) {
+    return typed_for(store, row + elements_before(store, column) +
+                                elements_before(store, writer_.index(offset)));
   }
-  Term pointer =
-      start(store.operand).pointer + (column / block.columns * block.bytes) + store.offset;
-  if (block.has_scales() && store.group < block.columns) {
-    pointer = pointer +
-              (column % block.columns / std::max<int64_t>(store.group, 1) * size_of(store.dtype));
-  }
-  pointer.dtype = store.dtype;  // Only the store itself sees this.
-  return pointer;
+  // Whole runs are as far apart in every thread.
+  const int64_t within_run = offset % (store.group * type.run_scales());
+  const Term first = scale_at(store.operand, row, (column + within_run) / store.group);
+  return scale_at(store.operand, first, writer_.index((offset - within_run) / store.group));
 }
 
 void RowAddresses::clear_padding(size_t operand, const Term& lane, int64_t threads) {
   const OperandType& type = program_.operands[operand];
-  const Term first = writer_.select(row_ < writer_.argument(Argument::rows),
+  const Term first = writer_.select(row_ < as_row(writer_.argument(Argument::rows)),
                                     writer_.index(type.width), writer_.index(0));
-  start(operand);
-  writer_.when(row_ < extent_field(operand, offsetof(Extent, count)), [&] {
+  const Term pointer = start(operand).pointer;
+  writer_.when(row_ < as_row(extent_field(operand, offsetof(Extent, count))), [&] {
     writer_.loop(
         "padding", writer_.let("first_padding", first) + lane,
         writer_.index(type.runs() * type.run_scales()), writer_.index(threads),
-        [&](const Term& group) { writer_.store_one(scale_at(operand, group), writer_.real(0)); });
+        [&](const Term& group) { store_one(scale_at(operand, pointer, group), writer_.real(0)); });
   });
 }
 

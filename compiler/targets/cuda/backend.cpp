@@ -1,6 +1,7 @@
 #include "compiler/targets/cuda/backend.h"
 
 #include "compiler/targets/cuda/candidates.h"
+#include "compiler/targets/cuda/conversions.h"
 #include "compiler/targets/cuda/gpus.h"
 #include "compiler/targets/cuda/kernels.h"
 #include "compiler/targets/cuda/writers.h"
@@ -14,6 +15,11 @@ namespace {
 
 constexpr std::string_view kNvrtc = "nvrtc";
 constexpr std::string_view kMlir = "mlir";
+
+// sm_89 converts to fp8 as later GPUs do, but PTX has let it only since CUDA 12.1.
+constexpr int kFirstFp8Capability = 89;
+constexpr int kFirstFp8PtxVersion = 81;
+constexpr int kFirstFp8Driver = 12010;
 
 // Why a toolchain cannot be used; empty if it can.
 std::string obstacle_to(const std::function<void()>& use) {
@@ -61,8 +67,11 @@ std::vector<Part> schedule_parts(const Job& job) {
 }
 
 // Source and launch rules.
-Compiled generate(const Job& job, std::string_view toolchain) {
-  const std::vector<Part> parts = schedule_parts(job);
+Compiled generate(std::vector<Part> parts, std::string_view toolchain, bool is_for_cuda_12_0) {
+  for (Part& part : parts) {
+    part.schedule.has_fp8_instruction =
+        part.schedule.capability >= kFirstFp8Capability + (is_for_cuda_12_0 ? 1 : 0);
+  }
   const std::unique_ptr<Writer> writer =
       toolchain == kMlir ? make_mlir_writer(parts) : make_cpp_writer(parts);
   Compiled compiled;
@@ -71,6 +80,34 @@ Compiled generate(const Job& job, std::string_view toolchain) {
   compiled.earlier_rules.pop_back();
   compiled.sections["source"] = writer->finish();
   compiled.toolchain = toolchain;
+  return compiled;
+}
+
+Compiled compile_with_nvrtc(const std::vector<Part>& parts, const std::string& arch) {
+  Compiled compiled = generate(parts, kNvrtc, nvrtc::version() == "12.0");
+  nvrtc::Output output = nvrtc::compile(compiled.sections["source"], arch);
+  compiled.sections["binary"] = std::move(output.cubin);
+  compiled.sections.emplace(kPtxSection, std::move(output.ptx));
+  compiled.toolchain_version = nvrtc::version();
+  return compiled;
+}
+
+// The binary suits every driver that knows the GPU.
+Compiled compile_with_mlir(const std::vector<Part>& parts, const std::string& arch) {
+  const auto ptx_of = [&](const Compiled& generated, int version) {
+    return mlir_toolchain::compile_to_assembly(
+        section(generated.sections, "source"),
+        {.triple = "nvptx64-nvidia-cuda", .cpu = arch, .features = fmt::format("+ptx{}", version)});
+  };
+  const int capability = capability_of(arch);
+  Compiled compiled = generate(parts, kMlir, true);
+  compiled.sections["binary"] = ptx_of(compiled, gpu_of(capability).first_ptx_version);
+  if (capability == kFirstFp8Capability && stores_fp8(parts)) {
+    compiled.sections.emplace(kNewerPtxSection,
+                              ptx_of(generate(parts, kMlir, false), kFirstFp8PtxVersion));
+    compiled.launch_rules.emplace(kNewerPtxDriver, kFirstFp8Driver);
+  }
+  compiled.toolchain_version = mlir_toolchain::version();
   return compiled;
 }
 
@@ -89,34 +126,21 @@ class CudaBackend final : public Backend {
 
   std::string source(const Job& job) const override {
     const bool has_toolchain = obstacle_to([&] { choose_toolchain(job); }).empty();
-    return section(generate(job, has_toolchain ? choose_toolchain(job) : kNvrtc).sections,
-                   "source");
+    const std::string_view toolchain = has_toolchain ? choose_toolchain(job) : kNvrtc;
+    return section(generate(schedule_parts(job), toolchain, false).sections, "source");
   }
 
   std::string assembly(const Job& job) const override {
     const Compiled compiled = compile(job);
-    return section(compiled.sections, compiled.toolchain == kMlir ? "binary" : kPtxSection);
+    const std::string_view best = compiled.toolchain == kMlir ? kNewerPtxSection : kPtxSection;
+    return section(compiled.sections, compiled.sections.contains(best) ? best : "binary");
   }
 
   Compiled compile(const Job& job) const override {
-    Compiled compiled = generate(job, choose_toolchain(job));
-    const std::string& source = compiled.sections["source"];
-    const int capability = capability_of(job.arch);
-    const std::string arch =
-        job.arch + (compiled.launch_rules.contains(kExactCapability) ? "a" : "");
-    if (compiled.toolchain == kMlir) {
-      compiled.sections["binary"] = mlir_toolchain::compile_to_assembly(
-          source, {.triple = "nvptx64-nvidia-cuda",
-                   .cpu = arch,
-                   .features = fmt::format("+ptx{}", gpu_of(capability).first_ptx_version)});
-      compiled.toolchain_version = mlir_toolchain::version();
-    } else {
-      nvrtc::Output output = nvrtc::compile(source, arch);
-      compiled.sections["binary"] = std::move(output.cubin);
-      compiled.sections.emplace(kPtxSection, std::move(output.ptx));
-      compiled.toolchain_version = nvrtc::version();
-    }
-    return compiled;
+    const std::string_view toolchain = choose_toolchain(job);
+    const std::vector<Part> parts = schedule_parts(job);
+    const std::string arch = job.arch + (converts_to_fp4(parts) ? "a" : "");
+    return toolchain == kMlir ? compile_with_mlir(parts, arch) : compile_with_nvrtc(parts, arch);
   }
 
   std::string describe_toolchain(std::string_view toolchain) const override {

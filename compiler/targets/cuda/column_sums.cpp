@@ -4,7 +4,9 @@
 #include <bit>
 #include <utility>
 
+#include "compiler/targets/cuda/footprint.h"
 #include "compiler/targets/cuda/reductions.h"
+#include "compiler/targets/cuda/transfer.h"
 #include "runtime/core/cuda_abi.h"
 #include "runtime/core/numeric.h"
 
@@ -30,7 +32,8 @@ Term segment_workspace(Writer& writer) {
   if (!writer.program().sums_one_axis()) {
     return workspace;
   }
-  const Term earlier_workers = writer.segment_index() * writer.argument(Argument::workers);
+  const Term earlier_workers =
+      writer.to_offset(writer.segment_index()) * writer.argument(Argument::workers);
   return workspace + (earlier_workers * partial_elements(writer.program()));
 }
 
@@ -50,15 +53,16 @@ class FinishKernel {
 
   void write_body() {
     thread_ = writer_.let("thread", writer_.thread_index());
-    first_column_ = writer_.let("first_column", writer_.block_index() * columns_);
+    first_column_ =
+        writer_.let("first_column", writer_.to_offset(writer_.block_index()) * columns_);
     const std::vector<ir::Value> sums = program_.all(ir::Kind::column_sum);
     std::vector<Term> tables;
     for (int64_t index = 0; index < std::ssize(sums); ++index) {
       tables.push_back(shared_.allocate(writer_, "table", threads(), program_.arithmetic));
       const Term total = add_slice(index * 2 * program_.width);
-      writer_.store_one(tables.back() + thread_, total);
+      store_one(tables.back() + thread_, total);
     }
-    writer_.statement(Statement::barrier);
+    writer_.meet(Meeting::block);
     for (size_t index = 0; index < sums.size(); ++index) {
       add_table(tables[index], program_[sums[index]].operand);
     }
@@ -73,18 +77,17 @@ class FinishKernel {
     const Term partials = writer_.let("partials", segment_workspace(writer_) + (column + start));
     const Term workers = writer_.argument(Argument::workers);
     RunningSum total(writer_, "total", false);
-    writer_.loop(
-        "first_worker", writer_.to_offset(thread_ / columns_), workers,
-        writer_.offset(slices_ * kFinishBatch), [&](const Term& first) {
-          std::vector<Term> terms;
-          for (int64_t index = 0; index < kFinishBatch; ++index) {
-            const Term worker = first + (index * slices_);
-            terms.push_back(writer_.let(
-                "partial", writer_.load_one(partials + (worker * partial_elements(program_)),
-                                            both(is_in_row, worker < workers))));
-          }
-          total.add(add_up(terms));
-        });
+    writer_.loop("first_worker", writer_.to_offset(thread_ / columns_), workers,
+                 writer_.offset(slices_ * kFinishBatch), [&](const Term& first) {
+                   std::vector<Term> terms;
+                   for (int64_t index = 0; index < kFinishBatch; ++index) {
+                     const Term worker = first + (index * slices_);
+                     terms.push_back(writer_.let(
+                         "partial", load_one(partials + (worker * partial_elements(program_)),
+                                             both(is_in_row, worker < workers))));
+                   }
+                   total.add(add_up(terms));
+                 });
     return total.value();
   }
 
@@ -97,12 +100,12 @@ class FinishKernel {
     std::vector<Term> terms;
     for (int64_t slice = 0; slice < slices_; slice += lanes) {
       const Term entry = table + (((lane + slice) * columns_) + place);
-      terms.push_back(writer_.let("slice", writer_.load_one(entry, is_needed)));
+      terms.push_back(writer_.let("slice", load_one(entry, is_needed)));
     }
     const Term total = writer_.let("total", writer_.fold_lanes(Fold::sum, add_up(terms), lanes));
     const Term column = writer_.let("column", first_column_ + writer_.to_offset(place));
     writer_.when(both(both(is_needed, lane < 1), column < program_.width),
-                 [&] { writer_.store_one(output_row(operand) + column, total); });
+                 [&] { store_one(output_row(operand) + column, total); });
   }
 
   Term output_row(size_t operand) {
@@ -110,7 +113,8 @@ class FinishKernel {
     if (!program_.sums_one_axis()) {
       return data;
     }
-    return data + (writer_.segment_index() * writer_.field(operand, Field::outer_stride));
+    return data + (writer_.to_offset(writer_.segment_index()) *
+                   writer_.field(operand, Field::outer_stride));
   }
 
   static Term add_up(const std::vector<Term>& terms) {
@@ -153,13 +157,18 @@ ColumnSums::ColumnSums(Writer& writer, const Schedule& schedule, Round round)
   }
 }
 
-void ColumnSums::add(ir::Value sum, int64_t chunk, const Term& column, const Term& value) {
-  if (schedule_.sums_in_registers) {
-    const Term& variable = variables_[sum][chunk];
-    writer_.assign(variable, writer_.read(variable) + value);
-  } else {
-    add_to_workspace(sum, column, value);
+void ColumnSums::add(ir::Value sum, int64_t chunk, const Term& column,
+                     const std::vector<Term>& factors) {
+  if (!schedule_.sums_in_registers) {
+    add_to_workspace(sum, column, factors.size() == 1 ? factors[0] : factors[0] * factors[1]);
+    return;
   }
+  const Term& variable = variables_[sum][chunk];
+  const Term total = writer_.read(variable);
+  writer_.assign(variable,
+                 factors.size() == 1
+                     ? total + factors[0]
+                     : writer_.arithmetic(ir::Kind::mul_add, {factors[0], factors[1], total}));
 }
 
 void ColumnSums::flush(int64_t chunk, const Term& column) {
@@ -171,19 +180,16 @@ void ColumnSums::flush(int64_t chunk, const Term& column) {
 void ColumnSums::add_to_workspace(ir::Value sum, const Term& column, const Term& value) {
   const ir::Program& program = writer_.program();
   const int64_t index = std::ranges::find(sums_, sum) - sums_.begin();
-  const Access access{
-      .count = schedule_.chunk_columns,
-      .bytes = std::min(schedule_.chunk_columns * size_of(program.arithmetic), kWidestAccess)};
+  const Access access = whole_access(partials_, schedule_.chunk_columns);
   const Term totals = writer_.let("totals", partials_ + column + (index * 2 * program.width));
   const Term errors = totals + program.width;
   const auto previous = [&](const Term& pointer) {
-    return writer_.let("previous",
-                       writer_.widen(writer_.load(pointer, access, round_.has_previous)));
+    return writer_.let("previous", writer_.widen(load(pointer, access, round_.has_previous)));
   };
   const CompensatedSum before{.total = previous(totals), .error = previous(errors)};
   const CompensatedSum after = before.plus(value);
-  writer_.store(totals, access, after.total);
-  writer_.when(round_.has_next, [&] { writer_.store(errors, access, after.error); });
+  store(totals, access, after.total);
+  writer_.when(round_.has_next, [&] { store(errors, access, after.error); });
 }
 
 void write_finish_kernel(Writer& writer, const Schedule& schedule, Settings& launch_rules) {
@@ -191,9 +197,10 @@ void write_finish_kernel(Writer& writer, const Schedule& schedule, Settings& lau
   writer.kernel({.name = kFinishEntry,
                  .purpose = "Adds up the workers' column sums.",
                  .threads = finish.threads(),
-                 .resident_blocks = 0},
+                 .resident_blocks = 1},
                 [&] {
-                  follow_predecessor(writer, schedule.capability);
+                  await_predecessor(writer);
+                  release_successor(writer);
                   finish.write_body();
                 });
   launch_rules.emplace(kMaxWorkers, schedule.max_workers);

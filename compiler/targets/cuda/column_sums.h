@@ -19,15 +19,15 @@ int64_t round_rows(const Schedule& schedule);
 class ColumnSums {
  public:
   struct Round {
-    Term worker;
+    Term worker;        // An offset.
     Term has_previous;  // Otherwise the workspace holds garbage.
     Term has_next;
   };
 
   ColumnSums(Writer& writer, const Schedule& schedule, Round round);
 
-  // `chunk` matters only if the sums are in registers.
-  void add(ir::Value sum, int64_t chunk, const Term& column, const Term& value);
+  // Adds the product of one or two factors. `chunk` matters only if the sums are in registers.
+  void add(ir::Value sum, int64_t chunk, const Term& column, const std::vector<Term>& factors);
 
   // Ends the round for one chunk of sums that are in registers.
   void flush(int64_t chunk, const Term& column);

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "compiler/targets/cuda/transfer.h"
-#include "runtime/core/numeric.h"
 #include "runtime/core/text.h"
 
 namespace nj::cuda {
@@ -40,46 +38,29 @@ std::string element_of(DType dtype, int64_t index) {
                      index / 2);
 }
 
-std::string word_of(DType dtype, int64_t count, int64_t index) {
+std::string packed_word(DType dtype, int64_t count, int64_t index) {
   if (dtype == DType::f64) {
     return fmt::format("{}_word(a.at[{}])", index % 2 == 0 ? "low" : "high", index / 2);
   }
   if (dtype == DType::f32) {
     return fmt::format("__float_as_uint(a.at[{}])", index);
   }
-  const int64_t bits = format_of(dtype).bits;
-  const int64_t first = index * 32 / bits;
-  const int64_t pairs = std::min(16 / bits, ceil_div(count - first, 2));
-  const auto placed_pair = [&](int64_t pair) {
-    const int64_t low = first + (2 * pair);
-    return fmt::format("pair_{}(a.at[{}], a.at[{}]){}", name_of(dtype), low,
-                       std::min(low + 1, count - 1),
-                       pair == 0 ? "" : fmt::format(" << {}", 2 * pair * bits));
-  };
-  return list(pairs, placed_pair, " | ");
+  return fmt::format("pair_{}(a.at[{}], a.at[{}])", name_of(dtype), 2 * index,
+                     std::min((2 * index) + 1, count - 1));
 }
 
-// Such as load_bf16x8_by2.
-std::string transfer_name(std::string_view verb, const Term& pointer, Access access) {
-  const bool is_split = access.bytes < bytes_of(pointer.dtype, access.count);
-  return fmt::format("{}_{}{}x{}{}", verb, pointer.type == Type::shared ? "shared_" : "",
-                     name_of(pointer.dtype), access.count,
-                     is_split ? fmt::format("_by{}", access.bytes) : "");
-}
-
-std::string word_operands(const Transfer& transfer, std::string_view constraint) {
-  return list(transfer.words(),
-              [&](int64_t word) { return fmt::format("\"{}\"(a.word[{}])", constraint, word); });
-}
-
-std::string_view address_operand(const Term& pointer) {
-  return pointer.type == Type::shared ? "\"r\"(shared_address(at))" : "\"l\"(at)";
-}
-
-std::string asm_statement(const std::vector<std::string>& lines, std::string_view operands) {
-  constexpr std::string_view kBreak = "\n               ";
-  return fmt::format("asm volatile(\"{{ {} }}\"{}{} : \"memory\");",
-                     join(lines, fmt::format("\"{}\"  ", kBreak)), kBreak, operands);
+// How an asm statement binds a variable. `prefix` is "=" for its result.
+std::string binding(const Term& term, std::string_view name, std::string_view prefix) {
+  if (term.type == Type::packed) {
+    return list(words_of(term), [&](int64_t word) {
+      return fmt::format("\"{}r\"({}.word[{}])", prefix, name, word);
+    });
+  }
+  if (term.type == Type::shared) {
+    return fmt::format("\"r\"(shared_address({}))", name);
+  }
+  const bool is_wide = term.type == Type::global || term.type == Type::offset;
+  return fmt::format("\"{}{}\"({})", prefix, is_wide ? "l" : "r", name);
 }
 
 }  // namespace
@@ -93,7 +74,8 @@ std::string CppAccessors::reals(int64_t count) {
 
 std::string CppAccessors::packed(DType dtype, int64_t count) {
   std::string name = fmt::format("{}x{}", name_of(dtype), count);
-  define(fmt::format("struct {} {{ unsigned word[{}]; }};", name, words_of(dtype, count)));
+  define(fmt::format("struct {} {{ unsigned word[{}]; }};", name,
+                     words_of(packed_type(dtype, count))));
   return name;
 }
 
@@ -106,37 +88,59 @@ std::string CppAccessors::widen(DType dtype, int64_t count) {
 
 std::string CppAccessors::narrow(DType dtype, int64_t count) {
   const std::string argument = reals(count);
-  const int64_t words = words_of(dtype, count);
+  const int64_t words = words_of(packed_type(dtype, count));
   std::string name = fmt::format("to_{}", name_of(dtype));
-  define(fmt::format("DEVICE {} {}({} a) {{\n  return {};\n}}", packed(dtype, count), name,
-                     argument,
-                     braced(words, [&](int64_t index) { return word_of(dtype, count, index); })));
+  define(
+      fmt::format("DEVICE {} {}({} a) {{\n  return {};\n}}", packed(dtype, count), name, argument,
+                  braced(words, [&](int64_t index) { return packed_word(dtype, count, index); })));
   return name;
 }
 
-std::string CppAccessors::load(const Term& pointer, Access access, bool is_conditional) {
-  const Transfer transfer(pointer, access, '%');
-  const std::string operands =
-      fmt::format(": {} : {}{}", word_operands(transfer, "=r"), address_operand(pointer),
-                  is_conditional ? ", \"r\"(wanted)" : "");
-  std::string name = transfer_name("load", pointer, access) + (is_conditional ? "_if" : "") +
-                     (is_conditional && access.defaults_to_nan ? "_else_nan" : "");
-  define(fmt::format("DEVICE {0} {1}(const void* at{2}) {{\n  {0} a;\n  {3}\n  return a;\n}}",
-                     packed(pointer.dtype, access.count), name,
-                     is_conditional ? ", int wanted" : "",
-                     asm_statement(transfer.load(is_conditional), operands)));
-  return name;
+std::string CppAccessors::singles(int64_t count) {
+  const std::string argument = reals(count);
+  const auto word = [](int64_t index) {
+    return fmt::format("__float_as_uint(single(a.at[{}]))", index);
+  };
+  define(fmt::format("DEVICE {} singles({} a) {{\n  return {};\n}}", packed(DType::f32, count),
+                     argument, braced(count, word)));
+  return "singles";
 }
 
-std::string CppAccessors::store(const Term& pointer, Access access) {
-  const Transfer transfer(pointer, access, '%');
-  const std::string operands =
-      fmt::format(":: {}, {}", word_operands(transfer, "r"), address_operand(pointer));
-  std::string name = transfer_name("store", pointer, access);
-  define(fmt::format("DEVICE void {}(void* at, {} a) {{\n  {}\n}}", name,
-                     packed(pointer.dtype, access.count),
-                     asm_statement(transfer.store(), operands)));
-  return name;
+void CppAccessors::embed(const Ptx& ptx, const std::vector<Term>& inputs, const Term& result) {
+  const auto name = [](int64_t input) { return std::string(1, static_cast<char>('a' + input)); };
+  const std::string parameters = list(std::ssize(inputs), [&](int64_t input) {
+    return fmt::format("{} {}", type_of(inputs[input]), name(input));
+  });
+  const bool has_result = result.type != Type::nothing;
+  std::string text = join(ptx.lines, "\"\n      \"  ");
+  std::ranges::replace(text, '$', '%');
+  const std::string statement =
+      fmt::format("asm{}(\"{{ {} }}\"\n      : {} : {}{});", ptx.has_effects ? " volatile" : "",
+                  text, has_result ? binding(result, "result", "=") : "",
+                  list(std::ssize(inputs),
+                       [&](int64_t input) { return binding(inputs[input], name(input), ""); }),
+                  ptx.has_effects ? " : \"memory\"" : "");
+  const std::string type =
+      result.type == Type::global ? fmt::format("{}*", name_of(result.dtype)) : type_of(result);
+  define(fmt::format(
+      "DEVICE {} {}({}) {{\n  {}\n}}", type, ptx.name, parameters,
+      has_result ? fmt::format("{} result;\n  {}\n  return result;", type, statement) : statement));
+}
+
+std::string CppAccessors::type_of(const Term& term) {
+  switch (term.type) {
+    case Type::packed:
+      return packed(term.dtype, term.count);
+    case Type::global:
+    case Type::shared:
+      return "const void*";
+    case Type::offset:
+      return "long long";
+    case Type::nothing:
+      return "void";
+    default:
+      return "int";
+  }
 }
 
 void CppAccessors::define(const std::string& definition) {

@@ -1,7 +1,7 @@
-// The CUDA functions that move and convert a particular number of elements of a particular type.
+// The CUDA functions that convert a particular number of elements, or that embed PTX.
 //
-// Each is written out when a kernel first needs it, without loops and with inline PTX for memory.
-// Generic versions took NVRTC's optimizer three times as long.
+// Each is written out when a kernel first needs it, without loops. Generic versions took NVRTC's
+// optimizer three times as long.
 #pragma once
 
 #include <set>
@@ -11,15 +11,15 @@
 
 namespace nj::cuda {
 
-// Each method returns the name of a function.
 class CppAccessors {
  public:
-  // From packed elements to reals, and back.
+  // From packed elements to reals, and back. Each returns the name of a function.
   std::string widen(DType dtype, int64_t count);
   std::string narrow(DType dtype, int64_t count);
-  // Between packed elements and a pointer like this one. A conditional load also takes a flag.
-  std::string load(const Term& pointer, Access access, bool is_conditional);
-  std::string store(const Term& pointer, Access access);
+  std::string singles(int64_t count);
+
+  // Defines the function `ptx.name`.
+  void embed(const Ptx& ptx, const std::vector<Term>& inputs, const Term& result);
 
   // The name of the type of `count` reals.
   std::string reals(int64_t count);
@@ -28,6 +28,7 @@ class CppAccessors {
 
  private:
   std::string packed(DType dtype, int64_t count);
+  std::string type_of(const Term& term);
   void define(const std::string& definition);
 
   std::set<std::string> defined_;

@@ -31,7 +31,6 @@ constexpr auto kIntegerOperators = std::to_array<Operator>({{"+", 2},
                                                             {"/", 1},
                                                             {"%", 1},
                                                             {"min", 0},
-                                                            {"mul_high", 0},
                                                             {"<", 3},
                                                             {"&&", 4},
                                                             {"differ", 0}});
@@ -93,7 +92,6 @@ class CppWriter final : public Writer {
                                {"accessors", accessors_.definitions()},
                                {"real", name_of(program().arithmetic)},
                                {"is_double", program().arithmetic == DType::f64},
-                               {"quantized_floats", quantized_floats(89)},
                                {"kernels", join(kernels_, "\n")}};
     Json::Array parameters;
     for (const Part& part : parts()) {
@@ -114,11 +112,9 @@ class CppWriter final : public Writer {
   }
 
   void kernel(const KernelHead& head, const Body& body) override {
-    const std::string resident =
-        head.resident_blocks > 0 ? fmt::format(", {}", head.resident_blocks) : "";
     comment(head.purpose);
-    line(fmt::format("extern \"C\" __global__ void __launch_bounds__({}{})", head.threads,
-                     resident));
+    line(fmt::format("extern \"C\" __global__ void __launch_bounds__({}, {})", head.threads,
+                     head.resident_blocks));
     std::vector<std::string> parameters;
     for (size_t part = 0; part < parts().size(); ++part) {
       parameters.push_back(fmt::format("const Arguments{0} args{0}", suffix_of(part)));
@@ -134,8 +130,19 @@ class CppWriter final : public Writer {
     line(fmt::format("// {}", text));
   }
 
-  void statement(Statement statement) override {
-    line(statement == Statement::barrier ? "__syncthreads();" : "follow_predecessor();");
+  void meet(Meeting meeting) override {
+    constexpr auto kCalls = std::to_array<std::string_view>(
+        {"__syncwarp();", "__syncthreads();", "cluster_arrive();", "cluster_wait();"});
+    line(kCalls.at(static_cast<size_t>(meeting)));
+  }
+
+  Term embed(const Ptx& ptx, const std::vector<Term>& inputs, const Term& result) override {
+    accessors_.embed(ptx, inputs, result);
+    Term value = call(ptx.name, result, inputs);
+    if (result.type == Type::nothing) {
+      line(value.text + ";");
+    }
+    return value;
   }
 
   void branch(const Term& flag, const Body& body) override {
@@ -194,8 +201,8 @@ class CppWriter final : public Writer {
   }
 
   Term thread_index() override { return term(Type::index, "thread_index()"); }
-  Term block_index() override { return term(Type::offset, "block_index()"); }
-  Term segment_index() override { return term(Type::offset, "segment_index()"); }
+  Term block_index() override { return term(Type::index, "block_index()"); }
+  Term segment_index() override { return term(Type::index, "segment_index()"); }
 
   Term integer(int64_t value, Type type) override {
     Term constant = term(type, fmt::format("{}{}", value, type == Type::offset ? "LL" : ""));
@@ -278,8 +285,8 @@ class CppWriter final : public Writer {
     return call(fmt::format("{}<{}>", name, lanes), real, {real});
   }
 
-  Term first_lane(const Term& real, int64_t lanes) override {
-    return lanes == 1 ? real : call(fmt::format("first_lane<{}>", lanes), real, {real});
+  Term from_lane(const Term& real, int64_t lane, int64_t lanes) override {
+    return lanes == 1 ? real : call(fmt::format("from_lane<{}>", lanes), real, {real, index(lane)});
   }
 
   Term other_lane(const Term& real, const Term& bits) override {
@@ -300,11 +307,12 @@ class CppWriter final : public Writer {
     return term(Type::shared, fmt::format("shared_at<{}>({})", name_of(dtype), byte_offset), dtype);
   }
 
-  Term load(const Term& pointer, Access access, const Term& wanted) override {
-    const bool is_conditional = wanted.known != 1;
-    return call(accessors_.load(pointer, access, is_conditional),
-                packed(pointer.dtype, access.count),
-                is_conditional ? std::vector{pointer, wanted} : std::vector{pointer});
+  Term narrow(const Term& reals, DType dtype) override {
+    return call(accessors_.narrow(dtype, reals.count), packed_type(dtype, reals.count), {reals});
+  }
+
+  Term singles(const Term& reals) override {
+    return call(accessors_.singles(reals.count), packed_type(DType::f32, reals.count), {reals});
   }
 
   Term widen(const Term& packed) override {
@@ -317,13 +325,6 @@ class CppWriter final : public Writer {
                                   ? fmt::format("from_i32({}[0])", words)
                                   : fmt::format("from_i64({0}[0], {0}[1])", words));
   }
-
-  void store(const Term& pointer, Access access, const Term& reals) override {
-    const Term bits = narrow(reals, pointer.dtype);
-    line(call(accessors_.store(pointer, access), {}, {pointer, bits}).text + ";");
-  }
-
-  void prefetch(const Term& pointer) override { line(fmt::format("prefetch({});", pointer.text)); }
 
  private:
   Json describe_parameter(const ir::Program& program, size_t part) const {
@@ -345,14 +346,6 @@ class CppWriter final : public Writer {
   }
 
   Term reals(int64_t count) { return {.writer = this, .type = Type::reals, .count = count}; }
-
-  Term packed(DType dtype, int64_t count) {
-    return {.writer = this, .type = Type::packed, .dtype = dtype, .count = count};
-  }
-
-  Term narrow(const Term& reals, DType dtype) {
-    return call(accessors_.narrow(dtype, reals.count), packed(dtype, reals.count), {reals});
-  }
 
   std::vector<Term> spread_alike(std::vector<Term> args) {
     const Term widest = *std::ranges::max_element(args, {}, &Term::type);

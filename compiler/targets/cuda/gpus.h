@@ -7,8 +7,9 @@ namespace nj::cuda {
 
 struct Gpu {
   int capability;
-  int first_ptx_version;    // 78 for PTX 7.8.
+  int first_ptx_version;    // That has all that kernels use: 78 for PTX 7.8.
   int64_t shared_kib;       // The most shared memory that one block can have.
+  int64_t warps;            // The most that one multiprocessor holds.
   int64_t multiprocessors;  // Of the part that most often serves models.
 };
 

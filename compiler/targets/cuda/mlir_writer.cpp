@@ -8,8 +8,6 @@
 #include <numeric>
 #include <utility>
 
-#include "compiler/targets/cuda/mlir_words.h"
-#include "compiler/targets/cuda/transfer.h"
 #include "compiler/targets/cuda/writers.h"
 #include "compiler/targets/mlir/expressions.h"
 #include "compiler/targets/template.h"
@@ -23,18 +21,29 @@ namespace {
 using ir::Kind;
 using mlir_text::Val;
 
-constexpr int64_t kWordBytes = sizeof(int64_t);
-constexpr int64_t kHeaderWords = offsetof(KernelArguments, operands) / kWordBytes;
-constexpr int64_t kBufferWords = sizeof(KernelArguments::Buffer) / kWordBytes;
+constexpr int64_t kFieldBytes = sizeof(int64_t);
+constexpr int64_t kHeaderWords = offsetof(KernelArguments, operands) / kFieldBytes;
+constexpr int64_t kBufferWords = sizeof(KernelArguments::Buffer) / kFieldBytes;
 
 // In the order of IntegerOp. Sums and products of indices never wrap, which lets LLVM fold constant
 // offsets into addresses.
-constexpr auto kIntegerOperations = std::to_array<std::string_view>(
-    {"arith.addi", "arith.subi", "arith.muli", "arith.divui", "arith.remui", "arith.minsi", "", "",
-     "arith.andi", "arith.xori"});
+constexpr auto kIntegerOperations =
+    std::to_array<std::string_view>({"arith.addi", "arith.subi", "arith.muli", "arith.divui",
+                                     "arith.remui", "arith.minsi", "", "arith.andi", "arith.xori"});
 
-// sm_89 has the instruction too, but only from a later version of PTX than it otherwise needs.
-constexpr int kFirstFp8Capability = 90;
+// `constraints` are those of the results.
+std::string inline_asm(const Ptx& ptx, std::vector<std::string> constraints,
+                       const mlir_text::Vals& operands, std::string_view result_type) {
+  for (const Val& operand : operands) {
+    constraints.emplace_back(operand.type.element == "i64" ? "l" : "r");
+  }
+  if (ptx.has_effects) {
+    constraints.emplace_back("~{memory}");
+  }
+  return fmt::format(R"(llvm.inline_asm {}"{{ {} }}", "{}" {} : ({}) -> {})",
+                     ptx.has_effects ? "has_side_effects " : "", join(ptx.lines, " "),
+                     join(constraints, ","), names_of(operands), types_of(operands), result_type);
+}
 
 class MlirWriter final : public Writer {
  public:
@@ -52,7 +61,8 @@ class MlirWriter final : public Writer {
                   Json::Object{{"descriptions", describe_parts()},
                                {"is_double", program().arithmetic == DType::f64},
                                {"real", expressions_.type(1).text()},
-                               {"quantized_floats", quantized_floats(kFirstFp8Capability)},
+                               {"shuffles", Json::Array{Json::Object{{"mode", "bfly"}},
+                                                        Json::Object{{"mode", "idx"}}}},
                                {"primitives", expressions_.primitives()},
                                {"parameters", join(parameters)},
                                {"kernels", kernels_}});
@@ -60,20 +70,39 @@ class MlirWriter final : public Writer {
 
   void kernel(const KernelHead& head, const Body& body) override {
     body();
-    kernels_.emplace_back(Json::Object{
-        {"name", head.name},
-        {"purpose", head.purpose},
-        {"threads", head.threads},
-        {"resident", head.resident_blocks > 0 ? Json(head.resident_blocks) : Json(false)},
-        {"variables", std::exchange(variables_, {})},
-        {"body", out_.take_text()}});
+    kernels_.emplace_back(Json::Object{{"name", head.name},
+                                       {"purpose", head.purpose},
+                                       {"threads", head.threads},
+                                       {"resident", head.resident_blocks},
+                                       {"variables", std::exchange(variables_, {})},
+                                       {"body", out_.take_text()}});
   }
 
   void comment(std::string_view text) override { out_.comment(text); }
 
-  void statement(Statement statement) override {
-    out_.line(statement == Statement::barrier ? "nvvm.barrier0"
-                                              : "llvm.call @follow_predecessor() : () -> ()");
+  void meet(Meeting meeting) override {
+    constexpr auto kOperations =
+        std::to_array<std::string_view>({"nvvm.bar.warp.sync %everyone : i32", "nvvm.barrier0",
+                                         "nvvm.cluster.arrive", "nvvm.cluster.wait"});
+    out_.line(kOperations.at(static_cast<size_t>(meeting)));
+  }
+
+  Term embed(const Ptx& ptx, const std::vector<Term>& inputs, const Term& result) override {
+    mlir_text::Vals operands;
+    for (const Term& input : inputs) {
+      add_operands(input, operands);
+    }
+    if (result.type == Type::nothing) {
+      out_.line(inline_asm(ptx, {}, operands, "()"));
+      return result;
+    }
+    if (result.type == Type::packed) {
+      return like(result, embed_words(ptx, operands, words_of(result)));
+    }
+    const std::string type = result.type == Type::index ? "i32" : "i64";
+    const Val value =
+        out_.define({type}, inline_asm(ptx, {type == "i32" ? "=r" : "=l"}, operands, type));
+    return result.type == Type::global ? global(value, result.dtype) : like(result, value);
   }
 
   void branch(const Term& flag, const Body& body) override { out_.when(val(flag), body); }
@@ -125,17 +154,15 @@ class MlirWriter final : public Writer {
   }
 
   Term tail(size_t byte_offset) override {
-    const int64_t index = static_cast<int64_t>(byte_offset) / kWordBytes;
+    const int64_t index = static_cast<int64_t>(byte_offset) / kFieldBytes;
     return term(Type::offset, word(word_after_operands(program()) + index));
   }
 
   Term thread_index() override { return term(Type::index, {.name = "%thread", .type = {}}); }
-  Term block_index() override {
-    return to_offset(term(Type::index, {.name = "%block", .type = {}}));
-  }
+  Term block_index() override { return term(Type::index, {.name = "%block", .type = {}}); }
 
   Term segment_index() override {
-    return to_offset(term(Type::index, out_.define({"i32"}, "nvvm.read.ptx.sreg.ctaid.y : i32")));
+    return term(Type::index, out_.define({"i32"}, "nvvm.read.ptx.sreg.ctaid.y : i32"));
   }
 
   Term integer(int64_t value, Type type) override {
@@ -150,11 +177,11 @@ class MlirWriter final : public Writer {
     if (a.type == Type::global || a.type == Type::shared) {
       return like(a, out_.advance(val(a), val(b), size_of(a.dtype)));
     }
+    if (op == IntegerOp::less && a.type == Type::real) {
+      return term(Type::flag, out_.extract(out_.compare("olt", val(a), val(b)), out_.index(0)));
+    }
     if (op == IntegerOp::less) {
       return term(Type::flag, out_.compare("slt", val(a), val(b)));
-    }
-    if (op == IntegerOp::mul_high) {
-      return like(a, out_.call("mul_high", {val(a), val(b)}, type_of(a)));
     }
     const bool never_wraps = a.type == Type::index && op <= IntegerOp::mul;
     return like(
@@ -208,8 +235,11 @@ class MlirWriter final : public Writer {
       vals.push_back(out_.splat(val(arg), widest.count));
     }
     // Reductions need a NaN on either side to win.
-    return like(widest, node.kind == Kind::max ? out_.apply("arith.maximumf", vals)
-                                               : expressions_.evaluate(node, vals));
+    if (node.kind == Kind::max || node.kind == Kind::min) {
+      return like(widest,
+                  out_.apply(node.kind == Kind::max ? "arith.maximumf" : "arith.minimumf", vals));
+    }
+    return like(widest, expressions_.evaluate(node, vals));
   }
 
   Term quick_divide(const Term& a, const Term& b) override {
@@ -258,12 +288,13 @@ class MlirWriter final : public Writer {
     return result;
   }
 
-  Term first_lane(const Term& real, int64_t lanes) override {
-    return lanes == 1 ? real : other_lane(real, thread_index() % lanes);
+  Term from_lane(const Term& real, int64_t lane, int64_t lanes) override {
+    const int64_t control = ((kWarpThreads - lanes) << 8) | (kWarpThreads - 1);
+    return lanes == 1 ? real : shuffle("idx", real, index(lane), control);
   }
 
   Term other_lane(const Term& real, const Term& bits) override {
-    return like(real, out_.call("from_lane", {val(real), val(bits)}, type_of(real)));
+    return shuffle("bfly", real, bits, kWarpThreads - 1);
   }
 
   Term part(const Term& pairs, int part) override {
@@ -288,15 +319,18 @@ class MlirWriter final : public Writer {
     return like(pointer, out_.advance(val(pointer), byte_offset));
   }
 
-  Term load(const Term& pointer, Access access, const Term& wanted) override {
-    const Term packed{.type = Type::packed, .dtype = pointer.dtype, .count = access.count};
-    const Transfer transfer(pointer, access, '$');
-    mlir_text::Vals operands = {address(pointer)};
-    if (wanted.known != 1) {
-      operands.push_back(out_.cast("arith.extui", val(wanted), {"i32"}));
+  Term narrow(const Term& reals, DType dtype) override {
+    Val elements = expressions_.encode(val(reals), dtype);
+    if (elements.type.bytes() < kWordBytes) {
+      elements = out_.concatenate(elements, elements);
     }
-    return like(packed,
-                load_words(out_, transfer.load(wanted.known != 1), operands, transfer.words()));
+    return like(packed_type(dtype, reals.count), reinterpret(elements, "i32"));
+  }
+
+  Term singles(const Term& reals) override {
+    const bool is_double = program().arithmetic == DType::f64;
+    const Val floats = is_double ? expressions_.round_to_odd(val(reals)) : val(reals);
+    return like(packed_type(DType::f32, reals.count), reinterpret(floats, "i32"));
   }
 
   Term widen(const Term& packed) override {
@@ -319,15 +353,6 @@ class MlirWriter final : public Writer {
     return term(Type::offset, out_.cast("arith.extsi", index, {"i64"}));
   }
 
-  void store(const Term& pointer, Access access, const Term& reals) override {
-    store_words(out_, Transfer(pointer, access, '$').store(), val(narrow(reals, pointer.dtype)),
-                address(pointer));
-  }
-
-  void prefetch(const Term& pointer) override {
-    out_.line(fmt::format("llvm.call @prefetch({}) : (!llvm.ptr<1>) -> ()", pointer.text));
-  }
-
  private:
   static Kind kind_of(Fold fold) { return fold == Fold::sum ? Kind::add : Kind::max; }
 
@@ -348,7 +373,7 @@ class MlirWriter final : public Writer {
       case Type::offset:
         return {"i64"};
       case Type::packed:
-        return {"i32", words_of(term.dtype, term.count)};
+        return {"i32", words_of(term)};
       case Type::global:
         return {"!llvm.ptr<1>"};
       case Type::shared:
@@ -385,8 +410,42 @@ class MlirWriter final : public Writer {
                 out_.cast("llvm.inttoptr", address, {"!llvm.ptr<1>"}));
   }
 
-  Val address(const Term& pointer) {
-    return out_.cast("llvm.ptrtoint", val(pointer), {pointer.type == Type::shared ? "i32" : "i64"});
+  void add_operands(const Term& input, mlir_text::Vals& operands) {
+    const Val value = val(input);
+    if (input.type == Type::packed) {
+      for (int64_t index = 0; index < value.type.lanes; ++index) {
+        operands.push_back(out_.define({"i32"}, fmt::format("vector.extract {}[{}] : i32 from {}",
+                                                            value.name, index, value.type.text())));
+      }
+    } else if (input.type == Type::global || input.type == Type::shared) {
+      operands.push_back(
+          out_.cast("llvm.ptrtoint", value, {input.type == Type::shared ? "i32" : "i64"}));
+    } else {
+      operands.push_back(input.type == Type::flag ? out_.cast("arith.extui", value, {"i32"})
+                                                  : value);
+    }
+  }
+
+  Val embed_words(const Ptx& ptx, const mlir_text::Vals& operands, int64_t count) {
+    const std::vector<std::string> fields(static_cast<size_t>(count), "i32");
+    const std::string type = count == 1 ? "i32" : fmt::format("!llvm.struct<({})>", join(fields));
+    const Val all = out_.define(
+        {type}, inline_asm(ptx, std::vector<std::string>(fields.size(), "=r"), operands, type));
+    Val words = out_.constant({"i32", count}, 0);
+    for (int64_t index = 0; index < count; ++index) {
+      const Val one = count == 1 ? all
+                                 : out_.define({"i32"}, fmt::format("llvm.extractvalue {}[{}] : {}",
+                                                                    all.name, index, type));
+      words = out_.define(words.type, fmt::format("vector.insert {}, {}[{}] : i32 into {}",
+                                                  one.name, words.name, index, words.type.text()));
+    }
+    return words;
+  }
+
+  // `control` is the last operand of shfl but one.
+  Term shuffle(std::string_view mode, const Term& real, const Term& lane, int64_t control) {
+    return like(real, out_.call(fmt::format("shuffle_{}", mode),
+                                {val(real), val(lane), val(index(control))}, type_of(real)));
   }
 
   Val reinterpret(const Val& value, const std::string& element) {
@@ -401,30 +460,6 @@ class MlirWriter final : public Writer {
       pieces.push_back(piece(first));
     }
     return out_.concatenate(pieces);
-  }
-
-  Val encode(const Val& values, DType dtype) {
-    const bool is_fp4 = dtype == DType::f4e2m1;
-    const bool has_instruction =
-        is_fp4 ? converts_to_fp4(parts())
-               : is_quantized_float(dtype) && capability() >= kFirstFp8Capability;
-    if (!has_instruction || values.type.element != "f32" || values.type.lanes == 1) {
-      const Val codes = expressions_.encode(values, dtype);
-      return is_fp4 ? expressions_.pack_nibbles(codes) : codes;
-    }
-    return in_pieces(values.type.lanes, 2, [&](int64_t first) {
-      return out_.call(fmt::format("encode_{}_pair", name_of(dtype)),
-                       {out_.slice(values, first, 2)}, {is_fp4 ? "i8" : "i16", 1});
-    });
-  }
-
-  Term narrow(const Term& reals, DType dtype) {
-    Val elements = encode(val(reals), dtype);
-    while (elements.type.bytes() < 4) {
-      elements = out_.concatenate(elements, elements);
-    }
-    return like({.type = Type::packed, .dtype = dtype, .count = reals.count},
-                reinterpret(elements, "i32"));
   }
 
   mlir_text::Writer out_;

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "compiler/targets/cuda/transfer.h"
 #include "runtime/core/cuda_access.h"
 
 namespace nj::cuda {
@@ -78,6 +79,16 @@ Term turn(const KernelState& kernel, const ir::Pairing& pairing, int64_t number,
   return result * writer.let("sign", writer.select(is_first, writer.real(-1), writer.real(1)));
 }
 
+std::optional<int64_t> twin_of(const Schedule& schedule, const ir::Pairing& pairing,
+                               int64_t number) {
+  const int64_t column = number * schedule.span();
+  if (pairing.distance == 1 || pairing.distance % schedule.span() != 0 ||
+      column < pairing.distance || column >= pairing.width) {
+    return std::nullopt;
+  }
+  return number - (pairing.distance / schedule.span());
+}
+
 Term load_entries(const KernelState& kernel, const ir::Node& lookup, const Address& table_row,
                   const Term& column, const Term& is_wanted) {
   Writer& writer = kernel.writer;
@@ -91,15 +102,12 @@ Term load_entries(const KernelState& kernel, const ir::Node& lookup, const Addre
   const Access access{.count = count,
                       .bytes = kernel.is_aligned ? access_bytes(table, count) : table.alignment(),
                       .defaults_to_nan = true};
-  return writer.load(table_row.pointer + pair + (lookup.part * pairing.width / 2), access,
-                     both(both(is_wanted, is_paired), table_row.exists));
+  return load(table_row.pointer + pair + (lookup.part * pairing.width / 2), access,
+              both(both(is_wanted, is_paired), table_row.exists));
 }
 
 Term spread_entries(const KernelState& kernel, const Term& entries) {
   Writer& writer = kernel.writer;
-  if (entries.count == kernel.schedule.chunk_columns) {
-    return writer.widen(entries);
-  }
   const Term reals = writer.let("entries", writer.widen(entries));
   return reals_from(kernel, [&](int64_t position) { return writer.element(reals, position / 2); });
 }

@@ -1,7 +1,6 @@
 #include "compiler/targets/cuda/reductions.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "runtime/core/numeric.h"
 
@@ -35,9 +34,10 @@ class Sum final : public Reduction {
     }));
   }
 
-  std::vector<Term> of_warp() override { return merge({total_.value()}, lanes_); }
+  std::vector<Term> of_warp() override { return merge({total_.value()}, lanes_, false); }
 
-  std::vector<Term> merge(const std::vector<Term>& partial, int64_t lanes) override {
+  std::vector<Term> merge(const std::vector<Term>& partial, int64_t lanes,
+                          bool /*is_whole*/) override {
     return {writer_.let("total", writer_.fold_lanes(Fold::sum, partial[0], lanes))};
   }
 
@@ -59,9 +59,10 @@ class Largest final : public Reduction {
     writer_.assign(largest_, writer_.arithmetic(Kind::max, {writer_.read(largest_), largest}));
   }
 
-  std::vector<Term> of_warp() override { return merge({writer_.read(largest_)}, lanes_); }
+  std::vector<Term> of_warp() override { return merge({writer_.read(largest_)}, lanes_, false); }
 
-  std::vector<Term> merge(const std::vector<Term>& partial, int64_t lanes) override {
+  std::vector<Term> merge(const std::vector<Term>& partial, int64_t lanes,
+                          bool /*is_whole*/) override {
     return {writer_.let("largest", writer_.fold_lanes(Fold::max, partial[0], lanes))};
   }
 
@@ -79,9 +80,8 @@ class Largest final : public Reduction {
 // overflow, and its roundings would outweigh the spread of a nearly constant row.
 class Moments final : public Reduction {
  public:
-  Moments(Writer& writer, int64_t chunk_columns, int64_t lanes, bool has_one_stretch)
+  Moments(Writer& writer, int64_t lanes, bool has_one_stretch)
       : writer_(writer),
-        chunk_columns_(chunk_columns),
         lanes_(lanes),
         has_one_stretch_(has_one_stretch),
         deviations_(writer, "deviations", has_one_stretch),
@@ -95,16 +95,16 @@ class Moments final : public Reduction {
 
   void add_stretch(const Stretch& stretch) override {
     const Term base = base_of(stretch[0]);
-    const Term total = fold_stretch(stretch, Kind::add, [&](const std::vector<Term>& args) {
-      return writer_.fold(Fold::sum, args[0] - base);
-    });
-    const auto [count, warp_count] = count_elements(stretch);
     if (has_one_stretch_) {
-      warp_count_ = warp_count;
-      pivot_ = writer_.let("pivot", base + rough_quotient(sum_lanes(total, lanes_), warp_count));
+      const Stretch sample = lanes_ == kWarpThreads ? sample_of(stretch) : stretch;
+      const Term total = sum_lanes(total_about(base, sample), lanes_);
+      pivot_ = writer_.let("pivot", base + rough_quotient(total, count_elements(sample).second));
+      warp_count_ = count_elements(stretch).second;
       add_about(pivot_, stretch, {});
       return;
     }
+    const Term total = total_about(base, stretch);
+    const auto [count, warp_count] = count_elements(stretch);
     writer_.assign(warp_count_, writer_.read(warp_count_) + warp_count);
     const Term old_pivot = writer_.let("old_pivot", writer_.read(pivot_));
     const Term excess = total + (writer_.read(count_) * (old_pivot - base)) + deviations_.value();
@@ -123,21 +123,21 @@ class Moments final : public Reduction {
             writer_.let("squares", sum_lanes(squares_.value(), lanes_))};
   }
 
-  std::vector<Term> merge(const std::vector<Term>& partial, int64_t lanes) override {
+  std::vector<Term> merge(const std::vector<Term>& partial, int64_t lanes, bool is_whole) override {
     const Term& count = partial[kCount];
-    const Term base = writer_.let("base", writer_.first_lane(partial[kPivot], lanes));
+    const Term all = is_whole ? constant_count(writer_.program().width)
+                              : writer_.let("count", sum_lanes(count, lanes));
+    const Term base = writer_.let("base", writer_.from_lane(partial[kPivot], 0, lanes));
     const Term excess = (count * (partial[kPivot] - base)) + partial[kDeviations];
-    const Term pivot =
-        writer_.let("pivot", base + (sum_lanes(excess, lanes) * writer_.real(1 / width())));
+    const Term pivot = writer_.let("pivot", base + rough_quotient(sum_lanes(excess, lanes), all));
     const Changes moved = changes(count, partial[kDeviations], partial[kPivot] - pivot);
-    return {writer_.real(width()), pivot,
+    return {all, pivot,
             writer_.let("deviations", sum_lanes(partial[kDeviations] + moved.deviations, lanes)),
             writer_.let("squares", sum_lanes(partial[kSquares] + moved.squares, lanes))};
   }
 
-  // The true division makes the mean of equal values exact.
   std::vector<Term> results(const std::vector<Term>& whole) override {
-    const Term low = writer_.let("mean_low", whole[kDeviations] / writer_.real(width()));
+    const Term low = writer_.let("mean_low", whole[kDeviations] * writer_.real(1 / width()));
     const Term squares = whole[kSquares] - (whole[kDeviations] * low);
     const Term variance = writer_.arithmetic(Kind::max, {squares, writer_.real(0)});
     return {whole[kPivot], low, writer_.let("variance", variance * writer_.real(1 / width()))};
@@ -168,26 +168,61 @@ class Moments final : public Reduction {
       own = writer_.select(chunk.is_in_row, own,
                            has_one_stretch_ ? writer_.real(0) : writer_.read(pivot_));
     }
-    return writer_.let("base", writer_.first_lane(own, lanes_));
+    return writer_.let("base", writer_.from_lane(own, 0, lanes_));
   }
 
-  // The reciprocal is usually a constant. A warp that is past the end of the row has no elements.
+  Term constant_count(int64_t count) const {
+    Term term = writer_.real(static_cast<double>(count));
+    term.known = count;
+    return term;
+  }
+
+  // A warp that is past the end of the row has no elements.
   Term rough_quotient(const Term& total, const Term& count) const {
-    const Term one = writer_.real(1);
-    return total * (one / writer_.arithmetic(Kind::max, {count, one}));
+    if (count.known) {
+      return total * writer_.real(1 / static_cast<double>(*count.known));
+    }
+    const Term divisor = writer_.arithmetic(Kind::max, {count, writer_.real(1)});
+    return writer_.program().arithmetic == DType::f64
+               ? total / divisor
+               : writer_.element(writer_.quick_divide(total, writer_.spread(divisor, 1)), 0);
   }
 
-  // The stretch's elements in this thread, and in the warp. Only a row's last chunk can be partial.
-  std::pair<Term, Term> count_elements(const Stretch& stretch) const {
-    const auto elements = [&](int64_t chunks) {
-      return writer_.real(static_cast<double>(chunks * chunk_columns_));
-    };
-    const Term& is_whole = stretch.back().is_in_row;
-    if (is_whole.known == 1) {
-      return {elements(std::ssize(stretch)), elements(std::ssize(stretch) * lanes_)};
+  // The mean of any eighth is within three standard deviations of that of all, which will do.
+  Stretch sample_of(const Stretch& stretch) const {
+    constexpr int64_t kShare = 8;
+    const int64_t columns = stretch[0].args[0].count;
+    const int64_t wanted = ceil_div(std::ssize(stretch) * columns, kShare);
+    Stretch sample(stretch.begin(), stretch.begin() + ceil_div(wanted, columns));
+    if (wanted < columns) {
+      std::vector<Term> first;
+      for (int64_t index = 0; index < wanted; ++index) {
+        first.push_back(writer_.element(stretch[0].args[0], index));
+      }
+      sample[0].args = {writer_.gather(first)};
     }
-    const Term count = writer_.let("count", writer_.select(is_whole, elements(std::ssize(stretch)),
-                                                           elements(std::ssize(stretch) - 1)));
+    return sample;
+  }
+
+  Term total_about(const Term& base, const Stretch& stretch) const {
+    return fold_stretch(stretch, Kind::add, [&](const std::vector<Term>& args) {
+      return writer_.fold(Fold::sum, args[0] - base);
+    });
+  }
+
+  // The stretch's elements in this thread, and in the warp.
+  std::pair<Term, Term> count_elements(const Stretch& stretch) const {
+    const int64_t columns = stretch[0].args[0].count;
+    const int64_t whole = std::ranges::count_if(
+        stretch, [](const Contribution& chunk) { return chunk.is_in_row.known == 1; });
+    if (whole == std::ssize(stretch)) {
+      return {constant_count(whole * columns), constant_count(whole * columns * lanes_)};
+    }
+    Term count = writer_.real(static_cast<double>(whole * columns));
+    for (const Contribution& chunk : std::span(stretch).subspan(whole)) {
+      const Term elements = writer_.real(static_cast<double>(columns));
+      count = writer_.let("count", count + masked(chunk.is_in_row, elements));
+    }
     return {count, writer_.let("warp_count", sum_lanes(count, lanes_))};
   }
 
@@ -214,7 +249,6 @@ class Moments final : public Reduction {
   }
 
   Writer& writer_;
-  int64_t chunk_columns_;
   int64_t lanes_;
   bool has_one_stretch_;
   RunningSum deviations_;
@@ -224,37 +258,6 @@ class Moments final : public Reduction {
   Term count_;
   Term warp_count_;
 };
-
-// Each warp leaves its partial results in shared memory. After the barrier, lane w takes warp w's.
-void exchange(std::vector<std::vector<Term>>& partials, const Schedule& schedule,
-              const Position& position, SharedMemory& shared, int64_t lanes) {
-  Writer& writer = *position.lane.writer;
-  const int64_t warps = schedule.row_threads / kWarpThreads;
-  std::vector<Term*> fields;
-  for (std::vector<Term>& partial : partials) {
-    for (Term& field : partial) {
-      fields.push_back(&field);
-    }
-  }
-  const int64_t per_row = std::ssize(fields) * warps;
-  const int64_t per_turn = per_row * schedule.block_rows;
-  const Term all =
-      shared.allocate(writer, "exchange", per_turn * (schedule.is_persistent() ? 2 : 1),
-                      writer.program().arithmetic);
-  const Term slots =
-      writer.let("slots", all + ((position.turn * per_turn) + (position.block_row * per_row)));
-  writer.when(position.lane % kWarpThreads < 1, [&] {
-    for (int64_t field = 0; field < std::ssize(fields); ++field) {
-      writer.store_one(slots + (position.lane / kWarpThreads) + (field * warps), *fields[field]);
-    }
-  });
-  writer.statement(Statement::barrier);
-  const Term warp = writer.let("warp", position.lane % lanes);
-  const Term exists = lanes == warps ? writer.always() : warp < warps;
-  for (int64_t field = 0; field < std::ssize(fields); ++field) {
-    *fields[field] = writer.let("of_warp", writer.load_one(slots + warp + (field * warps), exists));
-  }
-}
 
 }  // namespace
 
@@ -294,33 +297,12 @@ std::unique_ptr<Reduction> start_reduction(Writer& writer, const Schedule& sched
   const int64_t lanes = std::min(schedule.row_threads, kWarpThreads);
   const bool has_one_stretch = schedule.stretch_chunks == schedule.thread_chunks;
   if (kind == Kind::moments) {
-    return std::make_unique<Moments>(writer, schedule.chunk_columns, lanes, has_one_stretch);
+    return std::make_unique<Moments>(writer, lanes, has_one_stretch);
   }
   if (kind == Kind::max_abs) {
     return std::make_unique<Largest>(writer, lanes);
   }
   return std::make_unique<Sum>(writer, lanes, has_one_stretch);
-}
-
-std::vector<std::vector<Term>> finish_reductions(
-    const std::vector<std::unique_ptr<Reduction>>& reductions, const Schedule& schedule,
-    const Position& position, SharedMemory& shared) {
-  std::vector<std::vector<Term>> values;
-  values.reserve(reductions.size());
-  for (const auto& reduction : reductions) {
-    values.push_back(reduction->of_warp());
-  }
-  const auto warps = static_cast<uint64_t>(ceil_div(schedule.row_threads, kWarpThreads));
-  const auto lanes = static_cast<int64_t>(std::bit_ceil(warps));
-  if (warps > 1) {
-    exchange(values, schedule, position, shared, lanes);
-  }
-  for (size_t index = 0; index < reductions.size(); ++index) {
-    Reduction& reduction = *reductions[index];
-    values[index] =
-        reduction.results(warps > 1 ? reduction.merge(values[index], lanes) : values[index]);
-  }
-  return values;
 }
 
 }  // namespace nj::cuda

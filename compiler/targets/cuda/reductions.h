@@ -1,10 +1,9 @@
-// Row reductions: within a thread, over a warp by shuffles, and over warps through shared memory.
+// Row reductions within a thread, and over a warp by shuffles. exchange.h takes them further.
 #pragma once
 
 #include <memory>
 
-#include "compiler/targets/cuda/schedule.h"
-#include "compiler/targets/cuda/writer.h"
+#include "compiler/targets/cuda/chunks.h"
 
 namespace nj::cuda {
 
@@ -45,26 +44,14 @@ class Reduction {
   virtual void add_stretch(const std::vector<Contribution>& stretch) = 0;
   // Over the row's threads in this warp.
   virtual std::vector<Term> of_warp() = 0;
-  // Merges the partial results of `lanes` neighbouring threads. All zeros stands for none.
-  virtual std::vector<Term> merge(const std::vector<Term>& partial, int64_t lanes) = 0;
+  // Merges the partial results of `lanes` neighbouring threads, which together may be the whole
+  // row. All zeros stands for none.
+  virtual std::vector<Term> merge(const std::vector<Term>& partial, int64_t lanes,
+                                  bool is_whole) = 0;
   // The node's value; for moments, those of mean_high, mean_low and variance.
   virtual std::vector<Term> results(const std::vector<Term>& whole) { return whole; }
 };
 
 std::unique_ptr<Reduction> start_reduction(Writer& writer, const Schedule& schedule, ir::Kind kind);
-
-// Where a thread is in its block.
-struct Position {
-  Term lane;       // Among its row's threads.
-  Term block_row;  // Its row, among the block's.
-  // In a persistent kernel, 0 and 1 in turn. A warp may then write its next row's partial result
-  // while another still reads this row's.
-  Term turn;
-};
-
-// Completes all of a sweep's reductions with one barrier at most, and returns each one's results.
-std::vector<std::vector<Term>> finish_reductions(
-    const std::vector<std::unique_ptr<Reduction>>& reductions, const Schedule& schedule,
-    const Position& position, SharedMemory& shared);
 
 }  // namespace nj::cuda

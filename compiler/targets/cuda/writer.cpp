@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
+#include <utility>
 
 #include "runtime/core/cuda_abi.h"
 #include "runtime/core/numeric.h"
@@ -15,13 +17,14 @@ bool is_real(const Term& term) {
   return term.type == Type::real || term.type == Type::reals;
 }
 
-constexpr int kFirstFp4Capability = 100;
-
 Term constant_for(const Term& other, int64_t value) {
   return other.writer->integer(value, other.type == Type::offset ? Type::offset : Type::index);
 }
 
 Term apply(ir::Kind kind, IntegerOp op, const Term& a, const Term& b) {
+  if (!is_real(a) && a.known && b.known && (op == IntegerOp::add || op == IntegerOp::mul)) {
+    return constant_for(a, op == IntegerOp::add ? *a.known + *b.known : *a.known * *b.known);
+  }
   return is_real(a) ? a.writer->arithmetic(kind, {a, b}) : a.writer->integer_op(op, a, b);
 }
 
@@ -31,12 +34,10 @@ Term Writer::arithmetic(ir::Kind kind, const std::vector<Term>& args) {
   return compute({.kind = kind}, args);
 }
 
-Term Writer::load_one(const Term& pointer, const Term& wanted) {
-  return element(widen(load(pointer, {.count = 1, .bytes = size_of(pointer.dtype)}, wanted)), 0);
-}
-
-void Writer::store_one(const Term& pointer, const Term& real) {
-  store(pointer, {.count = 1, .bytes = size_of(pointer.dtype)}, spread(real, 1));
+void Writer::execute(std::string name, std::vector<std::string> lines,
+                     const std::vector<Term>& inputs) {
+  embed({.name = std::move(name), .lines = std::move(lines), .has_effects = true}, inputs,
+        {.type = Type::nothing});
 }
 
 void Writer::when(const Term& flag, const Body& body) {
@@ -55,7 +56,7 @@ Term operator+(const Term& a, const Term& b) {
 }
 
 Term operator-(const Term& a, const Term& b) {
-  return apply(ir::Kind::sub, IntegerOp::sub, a, b);
+  return b.known == 0 ? a : apply(ir::Kind::sub, IntegerOp::sub, a, b);
 }
 
 Term operator*(const Term& a, const Term& b) {
@@ -63,6 +64,9 @@ Term operator*(const Term& a, const Term& b) {
 }
 
 Term operator/(const Term& a, const Term& b) {
+  if (!is_real(a) && a.known && b.known) {
+    return constant_for(a, *a.known / *b.known);
+  }
   return b.known == 1 ? a : apply(ir::Kind::div, IntegerOp::div, a, b);
 }
 
@@ -79,6 +83,9 @@ Term operator/(const Term& a, int64_t b) {
 }
 
 Term operator%(const Term& a, int64_t b) {
+  if (a.known) {
+    return constant_for(a, *a.known % b);
+  }
   return b == 1 ? constant_for(a, 0) : a.writer->integer_op(IntegerOp::rem, a, constant_for(a, b));
 }
 
@@ -114,53 +121,36 @@ int64_t Writer::tail_words(const ir::Program& program) const {
 Json::Array Writer::describe_parts() const {
   Json::Array all;
   for (const Part& part : parts_) {
-    all.emplace_back(
-        Json::Object{{"width", part.program->width}, {"schedule", describe(part.schedule)}});
+    all.emplace_back(Json::Object{{"width", part.program->width},
+                                  {"schedule", describe(*part.program, part.schedule)}});
   }
   return all;
 }
 
-Json::Array Writer::quantized_floats(int first_fp8_capability) const {
-  Json::Array formats;
-  for (const Part& part : parts_) {
-    for (const ir::Node& node : part.program->nodes) {
-      const Format& format = format_of(node.dtype);
-      const int exponent_bits = format.bits - 1 - format.mantissa_bits;
-      const bool is_fp8 = format.bits == 8;
-      const Json entry = Json::Object{
-          {"name", format.name},
-          {"ptx_name", fmt::format("e{}m{}", exponent_bits, format.mantissa_bits)},
-          {"bits", format.bits},
-          {"is_fp8", is_fp8},
-          {"has_conversion", capability() >= (is_fp8 ? first_fp8_capability : kFirstFp4Capability)},
-          {"mantissa_bits", format.mantissa_bits},
-          {"exponent_bias", format.exponent_bias},
-          {"largest", format.largest}};
-      if (is_quantized_float(node.dtype) && std::ranges::count(formats, entry) == 0) {
-        formats.push_back(entry);
-      }
-    }
-  }
-  return formats;
+Term packed_type(DType dtype, int64_t count) {
+  return {.type = Type::packed, .dtype = dtype, .count = count};
 }
 
-bool converts_to_fp4(std::span<const Part> parts) {
-  return std::ranges::any_of(parts, [](const Part& part) {
-    return part.schedule.capability >= kFirstFp4Capability &&
-           std::ranges::count(part.program->nodes, DType::f4e2m1, &ir::Node::dtype) > 0;
-  });
+int64_t words_of(const Term& packed) {
+  return ceil_div(bytes_of(packed.dtype, packed.count), kWordBytes);
 }
 
-void follow_predecessor(Writer& writer, int capability) {
-  if (capability >= kDependentLaunchCapability) {
-    writer.statement(Statement::follow_predecessor);
-  }
+std::string ptx_literal(double value) {
+  return fmt::format("0f{:08X}", std::bit_cast<uint32_t>(static_cast<float>(value)));
+}
+
+Term word_of(const Term& wide, int word) {
+  const Ptx ptx{.name = word == 0 ? "lower_word" : "upper_word",
+                .lines = {word == 0 ? "cvt.u32.u64 $0, $1;" : ".reg .b32 t; mov.b64 {t, $0}, $1;"}};
+  return wide.writer->embed(ptx, {wide}, {.type = Type::index});
+}
+
+int64_t SharedMemory::reserve(int64_t bytes) {
+  return std::exchange(bytes_, bytes_ + round_up(bytes, kWidestAccess));
 }
 
 Term SharedMemory::allocate(Writer& writer, std::string_view name, int64_t count, DType dtype) {
-  const int64_t start = bytes_;
-  bytes_ += round_up(count * size_of(dtype), kWidestAccess);
-  return writer.let(name, writer.shared_pointer(start, dtype));
+  return writer.let(name, writer.shared_pointer(reserve(count * size_of(dtype)), dtype));
 }
 
 }  // namespace nj::cuda

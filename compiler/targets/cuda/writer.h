@@ -26,6 +26,7 @@ enum class Type : uint8_t {
   packed,  // `Term::count` elements of `Term::dtype`, as they lie in memory.
   global,  // A pointer to `Term::dtype`.
   shared,
+  nothing,
 };
 
 // An expression. One that is used twice, or after a variable in it has changed, needs let().
@@ -35,11 +36,11 @@ struct Term {
   Type type = Type::real;
   DType dtype = DType::f32;
   int64_t count = 1;
-  std::optional<int64_t> known = {};  // The value of a constant integer or flag.
+  std::optional<int64_t> known = {};  // The value of a constant whole number or flag.
   int looseness = 0;                  // How loosely its outermost operator binds, if it has one.
 };
 
-enum class IntegerOp : uint8_t { add, sub, mul, div, rem, min, mul_high, less, both, differ };
+enum class IntegerOp : uint8_t { add, sub, mul, div, rem, min, less, both, differ };
 
 // How several reals become one. A NaN among them gives NaN.
 enum class Fold : uint8_t { sum, max };
@@ -48,17 +49,15 @@ enum class Fold : uint8_t { sum, max };
 enum class Argument : uint8_t { rows, inner, inner_reciprocal, workers, eps, workspace };
 enum class Field : uint8_t { data, outer_stride, inner_stride };
 
-enum class Statement : uint8_t {
-  barrier,
-  // Waits for the kernel before this one to end, and then lets the next one start.
-  follow_predecessor,
-};
+// What threads do together. A cluster's barrier comes in two halves.
+enum class Meeting : uint8_t { warp, block, cluster_arrive, cluster_wait };
 
-// Elements that move between memory and registers, at most `bytes` at a time.
-struct Access {
-  int64_t count;
-  int64_t bytes;
-  bool defaults_to_nan = false;  // A load that is not wanted gives NaNs in place of zeros.
+// PTX that both languages embed as it is. Its operands are $0, $1 and so on: the result and then
+// the inputs, with one for each word of those that are packed. A flag is passed as an integer.
+struct Ptx {
+  std::string name;  // Tells it from any other with the same types of operands.
+  std::vector<std::string> lines;
+  bool has_effects = false;  // It touches memory, or must stay in its place.
 };
 
 // A kernel has one of these, or one for each part that it joins.
@@ -71,7 +70,7 @@ struct KernelHead {
   std::string_view name;
   std::string_view purpose;
   int64_t threads;
-  int64_t resident_blocks;  // If not zero, registers are rationed so that this many blocks fit.
+  int64_t resident_blocks;  // Registers are rationed so that this many blocks fit.
 };
 
 class Writer {
@@ -91,7 +90,9 @@ class Writer {
 
   virtual void kernel(const KernelHead& head, const Body& body) = 0;
   virtual void comment(std::string_view text) = 0;
-  virtual void statement(Statement statement) = 0;
+  virtual void meet(Meeting meeting) = 0;
+  // Gives a term of the same type as `result`. Without one, it is a statement.
+  virtual Term embed(const Ptx& ptx, const std::vector<Term>& inputs, const Term& result) = 0;
   virtual void branch(const Term& flag, const Body& body) = 0;
   virtual void loop(std::string_view name, const Term& begin, const Term& end, const Term& step,
                     const std::function<void(const Term&)>& body) = 0;
@@ -109,12 +110,13 @@ class Writer {
   // A word of KernelArguments::Tail after the eps, by its offset there. It is an offset.
   virtual Term tail(size_t byte_offset) = 0;
   virtual Term thread_index() = 0;
-  virtual Term block_index() = 0;  // An offset.
-  // The grid's second index, an offset: the outer index of sums that keep that axis.
+  virtual Term block_index() = 0;
+  // The grid's second index: the outer index of sums that keep that axis.
   virtual Term segment_index() = 0;
 
   virtual Term integer(int64_t value, Type type) = 0;
   // Both have one type, or the first is a pointer to advance. What is divided is not negative.
+  // `less` also takes two single reals.
   virtual Term integer_op(IntegerOp op, const Term& a, const Term& b) = 0;
   virtual Term to_offset(const Term& index) = 0;
   virtual Term select(const Term& flag, const Term& a, const Term& b) = 0;
@@ -138,8 +140,8 @@ class Writer {
   // Over each `lanes` neighbouring threads of a warp, all of which must take part and get the
   // result.
   virtual Term fold_lanes(Fold fold, const Term& real, int64_t lanes) = 0;
-  // Likewise, the value in the first of them.
-  virtual Term first_lane(const Term& real, int64_t lanes) = 0;
+  // Likewise, the value in one of them, counted from the first.
+  virtual Term from_lane(const Term& real, int64_t lane, int64_t lanes) = 0;
   // Likewise, the value in the thread whose lane differs by the bits of an index.
   virtual Term other_lane(const Term& real, const Term& bits) = 0;
   // Between the parts of complex numbers and their order in memory.
@@ -147,26 +149,28 @@ class Writer {
   virtual Term interleave(const Term& real, const Term& imaginary) = 0;
 
   virtual Term shared_pointer(int64_t byte_offset, DType dtype) = 0;
-  // Gives zeros, and touches no memory, unless `wanted`.
-  virtual Term load(const Term& pointer, Access access, const Term& wanted) = 0;
+  // Between reals and elements of a plain type.
   virtual Term widen(const Term& packed) = 0;
+  virtual Term narrow(const Term& reals, DType dtype) = 0;
+  // As packed f32, rounded to odd, so that a second rounding to a narrower type is the correct one.
+  virtual Term singles(const Term& reals) = 0;
   // One packed integer, as an offset.
   virtual Term widen_index(const Term& packed) = 0;
-  // Rounds or saturates to the pointer's type.
-  virtual void store(const Term& pointer, Access access, const Term& reals) = 0;
-  virtual void prefetch(const Term& pointer) = 0;
 
   // Conveniences that are the same in every language.
   Term index(int64_t value) { return integer(value, Type::index); }
   Term offset(int64_t value) { return integer(value, Type::offset); }
   Term always() { return integer(1, Type::flag); }
   Term arithmetic(ir::Kind kind, const std::vector<Term>& args);
-  Term load_one(const Term& pointer, const Term& wanted);
-  void store_one(const Term& pointer, const Term& real);
+  void execute(std::string name, std::vector<std::string> lines,
+               const std::vector<Term>& inputs = {});
   void when(const Term& flag, const Body& body);
 
+  // That of the part that was entered last.
+  const Schedule& schedule() const { return parts_[part_].schedule; }
+  int capability() const { return schedule().capability; }
+
  protected:
-  int capability() const { return parts_.front().schedule.capability; }
   // What tells the name of a part's parameter from the others'.
   static std::string suffix_of(size_t part) { return part == 0 ? "" : std::to_string(part); }
   std::string suffix() const { return suffix_of(part_); }
@@ -174,9 +178,6 @@ class Writer {
   int64_t tail_words(const ir::Program& program) const;
   // For the head of the source.
   Json::Array describe_parts() const;
-  // The formats of the quantized floats that are stored, each once, as the templates take them.
-  // fp8 has an instruction from `first_fp8_capability` on.
-  Json::Array quantized_floats(int first_fp8_capability) const;
 
  private:
   std::span<const Part> parts_;
@@ -198,15 +199,21 @@ Term both(const Term& a, const Term& b);
 // `value` if the flag is set, and otherwise a real zero.
 Term masked(const Term& flag, const Term& value);
 
-// Whether a kernel converts to fp4 with an instruction that ties it to one compute capability.
-bool converts_to_fp4(std::span<const Part> parts);
+// The type of so many elements as they lie in memory, and the 32-bit words that hold them.
+Term packed_type(DType dtype, int64_t count);
+int64_t words_of(const Term& packed);
 
-// Must come before a kernel's first access to global memory.
-void follow_predecessor(Writer& writer, int capability);
+// An f32 number, in PTX.
+std::string ptx_literal(double value);
+
+// Bits 32 * `word` and up of an offset or a global pointer, as an index.
+Term word_of(const Term& wide, int word);
 
 // Hands out a block's shared memory.
 class SharedMemory {
  public:
+  // Returns where they start.
+  int64_t reserve(int64_t bytes);
   Term allocate(Writer& writer, std::string_view name, int64_t count, DType dtype);
   int64_t bytes() const { return bytes_; }
 

@@ -62,6 +62,9 @@ class Expressions {
   // From one of f32 and f64 to either.
   Val convert(const Val& value, DType dtype);
 
+  // From f64 to f32, such that a second rounding to a narrower type is the correct one.
+  Val round_to_odd(const Val& value);
+
   // The functions that the printed text calls, to be placed in its module.
   std::string primitives() const;
 
@@ -69,7 +72,6 @@ class Expressions {
   Val round(const Val& value, const ir::Node& node);
   // An f32 vector rounded to bf16: i32 lanes with the result in their upper halves.
   Val round_to_upper_half(const Val& value);
-  Val round_to_odd(const Val& value);
   Val power_of_two(const Val& value, double threshold);
   Val exp(const Val& value);
   Val encode_small_float(const Val& value, DType dtype);

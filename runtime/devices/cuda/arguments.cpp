@@ -14,7 +14,10 @@ using Tail = KernelArguments::Tail;
 static_assert(kMaxOperands == KernelArguments::kOperands);
 static_assert(kMaxNorms == 1 + KernelArguments::kMoreEps);
 
-ArgumentWriter::ArgumentWriter(const Artifact& pass) : block_rows_(pass.rule(kBlockRows)) {
+ArgumentWriter::ArgumentWriter(const Artifact& pass)
+    : block_rows_(pass.rule(kBlockRows)),
+      cluster_blocks_(setting_or(pass.launch_rules, kCluster, 1)),
+      max_rows_(setting_or(pass.launch_rules, kMaxRows, std::numeric_limits<int64_t>::max())) {
   const int64_t chunk = pass.rule(kChunk);
   for (const OperandSpec& spec : pass.operands) {
     slots_.push_back({.index = index_of(spec.slot),
@@ -77,7 +80,17 @@ int64_t ArgumentWriter::count_blocks(const normjit_launch_args& args, int64_t wo
       workers = std::max(workers, extent_of(spec, args).count);
     }
   }
-  return ceil_div(workers, block_rows_);
+  return ceil_div(workers, block_rows_) * cluster_blocks_;
+}
+
+bool ArgumentWriter::can_take(const normjit_launch_args& args,
+                              const KernelArguments& arguments) const {
+  return arguments.rows <= max_rows_ && count_blocks(args, arguments.workers) <=
+                                            ceil_div(max_rows(), block_rows_) * cluster_blocks_;
+}
+
+int64_t ArgumentWriter::max_rows() const {
+  return std::min(max_rows_, kMaxBlocks / cluster_blocks_ * block_rows_);
 }
 
 void ArgumentWriter::skip_outer(int64_t count, KernelArguments& out) const {

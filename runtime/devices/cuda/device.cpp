@@ -40,7 +40,7 @@ class CudaDevice final : public Device {
     driver().get_device_name(name.data(), static_cast<int>(name.size()), device);
     return fmt::format("{}, {}, {} multiprocessors, driver for CUDA {}", name.data(),
                        current_arch(), device_attribute(device, kMultiprocessorCount),
-                       driver_version());
+                       driver_version_name());
   }
 
   std::shared_ptr<const Executable> load(const Artifact& artifact) const override {

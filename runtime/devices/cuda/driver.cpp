@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+
 namespace nj::cuda {
 namespace {
 
@@ -92,20 +94,27 @@ const Driver& driver() {
   return kDriver;
 }
 
-std::string driver_version() {
+int driver_version() {
   int version = 0;
   driver().get_version(&version);
-  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+  return version;
 }
 
-void fail_in_driver(std::string_view call, Result result) {
-  for (const Explanation& known : kExplanations) {
-    if (known.result == result) {
-      fail(known.status, "{} gave {}: {}", call, name_of_result(result), known.advice);
-    }
+std::string driver_version_name() {
+  return fmt::format("{}.{}", driver_version() / 1000, driver_version() % 1000 / 10);
+}
+
+void fail_in_driver(std::string_view call, Result result, std::string_view log) {
+  const auto* known = std::ranges::find(kExplanations, result, &Explanation::result);
+  const bool is_known = known != kExplanations.end();
+  std::string message = fmt::format("{} gave {}", call, name_of_result(result));
+  message += is_known ? fmt::format(": {}", known->advice) : "";
+  message += log.empty() ? "" : fmt::format(". The driver's compiler said: {}", log);
+  if (is_known && known->advice == kOlderDriver) {
+    throw OldDriver(message);
   }
-  fail(call == "cuInit" ? NORMJIT_UNAVAILABLE : NORMJIT_DEVICE_ERROR, "{} gave {}", call,
-       name_of_result(result));
+  const normjit_status otherwise = call == "cuInit" ? NORMJIT_UNAVAILABLE : NORMJIT_DEVICE_ERROR;
+  throw Error(is_known ? known->status : otherwise, message);
 }
 
 }  // namespace nj::cuda

@@ -35,13 +35,23 @@ struct LaunchConfig {
 };
 
 // Values of cuda.h's enumerations.
-inline constexpr int kProgrammaticStreamSerialization = 6;  // CUlaunchAttributeID
-inline constexpr int kMaxDynamicSharedBytes = 8;            // CUfunction_attribute
-inline constexpr int kMultiprocessorCount = 16;             // CUdevice_attribute
+inline constexpr int kClusterDimension = 4;  // CUlaunchAttributeID
+inline constexpr int kProgrammaticStreamSerialization = 6;
+inline constexpr int kMaxDynamicSharedBytes = 8;  // CUfunction_attribute
+inline constexpr int kMultiprocessorCount = 16;   // CUdevice_attribute
+inline constexpr int kIsIntegrated = 18;
 inline constexpr int kCapabilityMajor = 75;
 inline constexpr int kCapabilityMinor = 76;
 inline constexpr int kSharedBytesWithOptIn = 97;
 inline constexpr int kRelaxedCapture = 2;  // CUstreamCaptureMode
+inline constexpr int kErrorLog = 5;        // CUjit_option
+inline constexpr int kErrorLogSize = 6;
+
+// The code is from a newer CUDA than the driver. MLIR's would load.
+class OldDriver : public Error {
+ public:
+  explicit OldDriver(const std::string& message) : Error(NORMJIT_UNAVAILABLE, message) {}
+};
 
 // A driver function, by its name without a version. Fails with NORMJIT_UNAVAILABLE, and says what
 // to do, if there is no driver or it is too old.
@@ -80,6 +90,7 @@ struct Driver {
 
   DriverFunction<void*, ContextHandle*> get_stream_context{"cuStreamGetCtx"};
   DriverFunction<void*> synchronize_stream{"cuStreamSynchronize"};
+  DriverFunction<void*, int*> is_capturing{"cuStreamIsCapturing"};
   DriverFunction<int*> exchange_capture_mode{"cuThreadExchangeStreamCaptureMode"};
 
   DriverFunction<LibraryHandle*, const void*, int*, void**, unsigned, int*, void**, unsigned>
@@ -94,11 +105,13 @@ struct Driver {
 // The initialized driver. Fails with NORMJIT_UNAVAILABLE if it or a GPU is missing.
 const Driver& driver();
 
-// The newest CUDA that the driver supports, such as "13.0".
-std::string driver_version();
+// The newest CUDA that the driver supports, such as 12040; and as "12.4".
+int driver_version();
+std::string driver_version_name();
 
-// Throws the error for a driver call's result, with its likely cause where one is known.
-[[noreturn]] void fail_in_driver(std::string_view call, Result result);
+// Throws the error for a driver call's result, with its likely cause where one is known, and with
+// the log of the driver's compiler.
+[[noreturn]] void fail_in_driver(std::string_view call, Result result, std::string_view log = "");
 
 template <typename... Parameters>
 void DriverFunction<Parameters...>::operator()(Parameters... arguments) const {

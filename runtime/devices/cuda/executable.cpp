@@ -1,6 +1,7 @@
 #include "runtime/devices/cuda/executable.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 
 #include "runtime/devices/cuda/arguments.h"
@@ -12,11 +13,33 @@
 namespace nj::cuda {
 namespace {
 
-constexpr int64_t kMaxBlocks = std::numeric_limits<int32_t>::max();
 constexpr int64_t kMaxSegments = 65535;  // The grid's second dimension.
 constexpr int64_t kSharedBytesWithoutOptIn = int64_t{48} << 10;
 
-// A cubin runs only within its own major version. The driver compiles PTX for any newer GPU.
+constexpr int kFirstDriverToCaptureDependents = 12030;
+
+// A cubin runs on the later GPUs of its major version, but for those of Tegra, which are
+// integrated. It needs a driver of its own major version of CUDA. The driver compiles PTX for any
+// newer GPU.
+std::string_view choose_section(const Artifact& artifact, int device) {
+  if (!artifact.sections.contains(kPtxSection)) {
+    const bool has_newer = artifact.sections.contains(kNewerPtxSection) &&
+                           driver_version() >= artifact.rule(kNewerPtxDriver);
+    return has_newer ? kNewerPtxSection : "binary";
+  }
+  if (std::strtol(artifact.toolchain_version.c_str(), nullptr, 10) > driver_version() / 1000) {
+    throw OldDriver(fmt::format(
+        "this kernel is from NVRTC {}, and the driver supports only CUDA {}; update the driver, or "
+        "choose the toolchain mlir",
+        artifact.toolchain_version, driver_version_name()));
+  }
+  const int wanted = capability_of(artifact.request.target.arch);
+  const int capability = capability_of_device(device);
+  const bool is_compatible = capability == wanted || (capability / 10 == wanted / 10 &&
+                                                      device_attribute(device, kIsIntegrated) == 0);
+  return is_compatible ? "binary" : kPtxSection;
+}
+
 const std::string& choose_image(const Artifact& artifact) {
   const Target& target = artifact.request.target;
   const int device = current_device();
@@ -39,15 +62,14 @@ const std::string& choose_image(const Artifact& artifact) {
          "cuda:sm_{}",
          target.name(), artifact.rule(kSharedBytes), limit, capability);
   }
-  const bool needs_ptx = capability / 10 != capability_of(target.arch) / 10;
-  return section(artifact.sections,
-                 needs_ptx && artifact.sections.contains(kPtxSection) ? kPtxSection : "binary");
+  return section(artifact.sections, choose_section(artifact, device));
 }
 
 struct Entry {
   KernelHandle kernel = nullptr;
   int64_t threads = 0;
   int64_t shared_bytes = 0;
+  int64_t cluster_blocks = 1;
 };
 
 // A launch may be on any device's stream, and each device has its own setting. Those that cannot
@@ -73,17 +95,21 @@ class CudaExecutable final : public Executable {
         partial_bytes_(artifact.rule(kPartialBytes)),
         can_be_dependent_(capability_of(artifact.request.target.arch) >=
                           kDependentLaunchCapability),
+        can_capture_dependent_(driver_version() >= kFirstDriverToCaptureDependents),
         keeps_outer_(sums_one_axis(artifact.operands)) {
     if (artifact.launch_rules.contains(kJoinsPassesRule)) {
       for (const Artifact& pass : passes_of(artifact)) {
         parts_.emplace_back(pass);
       }
     }
-    aligned_ = make_entry(kRowsEntry, artifact.rule(kThreads), artifact.rule(kSharedBytes));
+    const int64_t shared_bytes = artifact.rule(kSharedBytes);
+    aligned_ = make_entry(kRowsEntry, artifact.rule(kThreads),
+                          setting_or(artifact.launch_rules, kAlignedSharedBytes, shared_bytes));
     if (writer_.can_be_unaligned() ||
         std::ranges::any_of(parts_, &ArgumentWriter::can_be_unaligned)) {
-      unaligned_ = make_entry(kUnalignedEntry, aligned_.threads, aligned_.shared_bytes);
+      unaligned_ = make_entry(kUnalignedEntry, aligned_.threads, shared_bytes);
     }
+    aligned_.cluster_blocks = unaligned_.cluster_blocks = writer_.cluster_blocks();
     if (partial_bytes_ > 0) {
       max_workers_ = artifact.rule(kMaxWorkers);
       finish_blocks_ = artifact.rule(kFinishBlocks);
@@ -96,7 +122,7 @@ class CudaExecutable final : public Executable {
     const ContextScope scope = ContextScope::for_stream(nullptr);
     for (KernelHandle kernel : {aligned_.kernel, unaligned_.kernel, finish_.kernel}) {
       if (kernel != nullptr) {
-        load_now(kernel);
+        library_.load_now(kernel);
       }
     }
   }
@@ -116,9 +142,9 @@ class CudaExecutable final : public Executable {
     arguments.workers =
         std::min(arguments.rows, keeps_outer_ ? workers_of_each(args.outer) : max_workers_);
     const Entry& entry = writer_.write(args, parameters, arguments) ? aligned_ : unaligned_;
-    if (writer_.count_blocks(args, arguments.workers) > kMaxBlocks) {
-      reject("one launch of this kernel takes at most {} rows, not {}",
-             kMaxBlocks * writer_.block_rows(), arguments.rows);
+    if (!writer_.can_take(args, arguments)) {
+      reject("one launch of this kernel takes at most {} rows, not {}", writer_.max_rows(),
+             arguments.rows);
     }
     const ContextScope scope = ContextScope::for_stream(args.stream);
     if (!keeps_outer_) {
@@ -150,6 +176,7 @@ class CudaExecutable final : public Executable {
     std::array<void*, kMaxParts> pointers = {};
     normjit_launch_args own = args;
     bool is_aligned = true;
+    bool fits = true;
     int64_t blocks = 0;
     for (size_t part = 0; part < parts_.size(); ++part) {
       KernelArguments& arguments = all.at(part);
@@ -158,10 +185,11 @@ class CudaExecutable final : public Executable {
       is_aligned = parts_[part].write(own, parameters, arguments) && is_aligned;
       const int64_t end = blocks + parts_[part].count_blocks(own, arguments.workers);
       parts_[part].write_blocks({.begin = blocks, .end = end}, arguments);
+      fits = fits && parts_[part].can_take(own, arguments);
       pointers[part] = &arguments;
       blocks = end;
     }
-    if (blocks > kMaxBlocks) {
+    if (!fits || blocks > kMaxBlocks) {
       reject("{} outer rows are more than one launch of this kernel takes", args.outer);
     }
     const ContextScope scope = ContextScope::for_stream(args.stream);
@@ -187,18 +215,35 @@ class CudaExecutable final : public Executable {
     }
   }
 
+  bool is_dependent(const normjit_launch_args& args) const {
+    if (!can_be_dependent_ || (args.flags & NORMJIT_LAUNCH_DEPENDENT) == 0) {
+      return false;
+    }
+    int capture = 0;
+    if (!can_capture_dependent_) {
+      driver().is_capturing(args.stream, &capture);
+    }
+    return capture == 0;
+  }
+
   void enqueue(const Entry& entry, int64_t blocks, int64_t segments,
                const normjit_launch_args& args, void** parameters) const {
-    static constexpr LaunchAttribute kDependent{.id = kProgrammaticStreamSerialization,
-                                                .value = {1}};
-    const bool is_dependent = can_be_dependent_ && (args.flags & NORMJIT_LAUNCH_DEPENDENT) != 0;
+    std::array<LaunchAttribute, 2> attributes;
+    unsigned count = 0;
+    if (entry.cluster_blocks > 1) {
+      attributes.at(count++) = {.id = kClusterDimension,
+                                .value = {static_cast<int>(entry.cluster_blocks), 1, 1}};
+    }
+    if (is_dependent(args)) {
+      attributes.at(count++) = {.id = kProgrammaticStreamSerialization, .value = {1}};
+    }
     const LaunchConfig config{
         .grid = {static_cast<unsigned>(blocks), static_cast<unsigned>(segments), 1},
         .block = {static_cast<unsigned>(entry.threads), 1, 1},
         .shared_bytes = static_cast<unsigned>(entry.shared_bytes),
         .stream = args.stream,
-        .attributes = is_dependent ? &kDependent : nullptr,
-        .attribute_count = is_dependent ? 1U : 0U};
+        .attributes = count > 0 ? attributes.data() : nullptr,
+        .attribute_count = count};
     driver().launch(&config, entry.kernel, parameters, nullptr);
   }
 
@@ -212,6 +257,7 @@ class CudaExecutable final : public Executable {
   int64_t max_workers_ = std::numeric_limits<int64_t>::max();
   int64_t finish_blocks_ = 0;
   bool can_be_dependent_;
+  bool can_capture_dependent_;
   bool keeps_outer_;  // Its column sums have a row for each outer index.
 };
 
@@ -219,7 +265,9 @@ class CudaExecutable final : public Executable {
 
 std::shared_ptr<const Executable> load_executable(const Artifact& artifact) {
   const ContextScope scope = ContextScope::for_stream(nullptr);
-  return std::make_shared<CudaExecutable>(artifact);
+  auto executable = std::make_shared<CudaExecutable>(artifact);
+  executable->prepare();  // A driver that loads lazily refuses code only then.
+  return executable;
 }
 
 }  // namespace nj::cuda

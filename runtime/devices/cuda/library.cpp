@@ -22,9 +22,13 @@ class RelaxedCapture {
 
 }  // namespace
 
-Library::Library(const std::string& image) {
+Library::Library(const std::string& image)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes a size in place of a pointer.
+    : values_{log_.data(), reinterpret_cast<void*>(log_.size() - 1)} {
   const RelaxedCapture relaxed(driver_);
-  driver_.load_library(&handle_, image.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0);
+  check("cuLibraryLoadData",
+        driver_.load_library.unchecked(&handle_, image.c_str(), options_.data(), values_.data(),
+                                       options_.size(), nullptr, nullptr, 0));
 }
 
 // This fails harmlessly at exit and after fork(), when the driver is gone.
@@ -35,14 +39,20 @@ Library::~Library() {
 
 KernelHandle Library::kernel(const char* name) const {
   KernelHandle kernel = nullptr;
-  driver_.get_kernel(&kernel, handle_, name);
+  check("cuLibraryGetKernel", driver_.get_kernel.unchecked(&kernel, handle_, name));
   return kernel;
 }
 
-void load_now(KernelHandle kernel) {
-  const RelaxedCapture relaxed(driver());
+void Library::load_now(KernelHandle kernel) const {
+  const RelaxedCapture relaxed(driver_);
   void* function = nullptr;
-  driver().get_kernel_function(&function, kernel);
+  check("cuKernelGetFunction", driver_.get_kernel_function.unchecked(&function, kernel));
+}
+
+void Library::check(std::string_view call, Result result) const {
+  if (result != kSuccess) {
+    fail_in_driver(call, result, log_.data());
+  }
 }
 
 }  // namespace nj::cuda
