@@ -44,3 +44,42 @@ def attention_op(head: int) -> dict[str, Any]:
         for name, steps in chains.items()
     ]
     return {"dtype": "bf16", "parts": parts}
+
+
+# The recipes of docs/steps.md, without their width and type.
+ROUND = {"round": "bf16"}
+RMS = {"norm": "rms"}
+CHAINS: dict[str, dict[str, Any]] = {
+    "sandwich": {
+        "steps": [
+            *(RMS, {"mul": "post_weight", "per": "column", "offset": 1}, ROUND),
+            *({"add": "residual"}, ROUND, {"store": "sum"}),
+            *(RMS, {"mul": "weight", "per": "column", "offset": 1}, {"store": "y"}),
+        ]
+    },
+    "modulation": {
+        "steps": [
+            *({"mul": "gate", "per": "outer"}, ROUND, {"add": "residual"}, ROUND, {"store": "sum"}),
+            *({"norm": "layer"}, ROUND),
+            *({"mul": "scale", "per": "outer", "offset": 1, "offset_rounding": "stored"}, ROUND),
+            *({"add": "shift", "per": "outer"}, {"store": "y"}),
+        ]
+    },
+    "wide_modulation": {
+        "dtypes": dict.fromkeys(("gate", "scale", "shift"), "f32"),
+        "steps": [
+            *({"mul": "gate", "per": "outer"}, {"add": "residual"}, ROUND, {"store": "sum"}),
+            *({"norm": "layer"}, {"mul": "scale", "per": "outer", "offset": 1}),
+            *({"add": "shift", "per": "outer"}, {"store": "y"}),
+        ],
+    },
+    "sigmoid_gate": {
+        "steps": [
+            *(RMS, {"mul": "weight", "per": "column"}),
+            *({"mul": "gate", "through": "sigmoid"}, {"store": "y"}),
+        ]
+    },
+    "swiglu_fp8": {
+        "steps": [{"act": "silu"}, ROUND, {"mul": "up"}, ROUND, {"quant": QUANTS["fp8_group"]}]
+    },
+}

@@ -38,14 +38,14 @@ def test_each_peer_computes_what_its_kernel_does(kind):
     ("seconds", "missed"),
     [
         ({}, []),
-        ({"copy": 0.94}, ["c: 94.0% of the copy's bandwidth"]),
+        ({"copy": 0.96}, ["c: 96.0% of the copy's bandwidth"]),
         ({"compile": 0.5}, ["c: 2.000 times torch.compile's time"]),
         ({"mlir": 1.06}, ["c: MLIR's kernel takes 1.060 times NVRTC's"]),
     ],
 )
 def test_goals(seconds, missed):
-    met = {"normjit": 1.0, "copy": 0.96, "compile": 1.0, "mlir": 1.04}
-    timings = [{"case": "c", "should_match_copy": True, "seconds": met | seconds}]
+    met = {"normjit": 1.0, "copy": 0.98, "compile": 1.0, "mlir": 1.04}
+    timings = [{"case": "c", "least_share_of_copy": 0.97, "seconds": met | seconds}]
     assert report.missed_goals(timings) == missed
 
 
@@ -82,6 +82,26 @@ def measure(monkeypatch):
 def test_rows_that_are_not_dense_are_timed_and_right(measure):
     result = measure(Case("rms", 8, 256, transposed=True), {})
     assert (result["seconds"].keys(), result["errors"]) == ({"normjit", "copy"}, {})
+
+
+def test_unaligned_rows_are_timed_and_right(measure):
+    result = measure(Case("rms", 8, 256, unaligned=True), {})
+    assert (result["seconds"].keys(), result["errors"]) == ({"normjit", "copy"}, {})
+
+
+def test_an_installed_library_is_timed_on_inputs_of_its_own(measure, monkeypatch, tmp_path):
+    (tmp_path / "flashinfer").mkdir()
+    (tmp_path / "flashinfer/norm.py").write_text(
+        "import torch\n"
+        "def fused_add_rmsnorm(input, residual, weight, eps):\n"
+        "    input.copy_(torch.rms_norm(residual.add_(input), weight.shape, weight, eps))\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    case = Case("add_rms", 8, 256)
+    rivals = timing.Bench(open_library(LIBRARY), case, "cpu", Path("unused")).rivals()
+    assert "quack" not in rivals
+    result = measure(case, {"flashinfer": rivals["flashinfer"]})
+    assert (result["seconds"].keys(), result["errors"]) == ({"normjit", "copy", "flashinfer"}, {})
 
 
 def test_a_rivals_error_costs_no_other_figure(measure):

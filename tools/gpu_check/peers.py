@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import layer_norm, rms_norm
+from torch.nn.functional import layer_norm, rms_norm, silu
 
 import torch_attention
 from timed_ops import QUANTS
@@ -40,6 +40,41 @@ def layer(inputs: Tensors) -> Tensors:
     return {"y": layer_norm(inputs["x"], list(weight.shape), weight, inputs["bias"], EPS)}
 
 
+def _normalized(x: Tensor) -> Tensor:
+    return rms_norm(x.float(), x.shape[-1:], eps=EPS)
+
+
+def sandwich(inputs: Tensors) -> Tensors:
+    def norm(x: Tensor, weight: str) -> Tensor:
+        return (_normalized(x) * (1 + inputs[weight].float())).to(x.dtype)
+
+    total = norm(inputs["x"], "post_weight") + inputs["residual"]
+    return {"sum": total, "y": norm(total, "weight")}
+
+
+def modulation(inputs: Tensors) -> Tensors:
+    x, scale = inputs["x"], inputs["scale"]
+    total = (x * inputs["gate"] + inputs["residual"]).to(x.dtype)
+    normalized = layer_norm(total.to(scale.dtype), x.shape[-1:], eps=EPS)
+    return {"sum": total, "y": (normalized * (1 + scale) + inputs["shift"]).to(x.dtype)}
+
+
+def sigmoid_gate(inputs: Tensors) -> Tensors:
+    return {"y": rms(inputs)["y"] * inputs["gate"].sigmoid()}
+
+
+def swiglu_fp8(inputs: Tensors) -> Tensors:
+    return quantize(silu(inputs["x"]) * inputs["up"], QUANTS["fp8_group"], inputs)
+
+
+def rms_backward(inputs: Tensors) -> Tensors:
+    dy, rstd = inputs["dy"].float(), inputs["rstd"]
+    normalized, scaled = inputs["x"] * rstd, dy * inputs["weight"]
+    dx = (scaled - normalized * (scaled * normalized).mean(1, keepdim=True)) * rstd
+    dtype = inputs["x"].dtype
+    return {"dx": dx.to(dtype), "dweight": (dy * normalized).sum(0).to(dtype)}
+
+
 def layer_backward(inputs: Tensors) -> Tensors:
     weight = inputs["weight"]
     # On the CPU, PyTorch wants the statistics in the input's type.
@@ -59,5 +94,8 @@ def layer_backward(inputs: Tensors) -> Tensors:
 
 PEERS: dict[str, Callable[[Tensors], Tensors]] = {
     **{peer.__name__: peer for peer in (rms, add_rms, attention, layer, layer_backward)},
+    **{peer.__name__: peer for peer in (sandwich, modulation, sigmoid_gate, swiglu_fp8)},
+    "wide_modulation": modulation,
+    "rms_backward": rms_backward,
     **{f"rms_{name}": partial(rms_quantized, quant) for name, quant in QUANTS.items()},
 }

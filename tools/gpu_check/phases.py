@@ -33,8 +33,9 @@ PYTHON_SELECTION = "test_gpu or cuda"
 # compute-sanitizer has ports for ten processes, unless it is told otherwise.
 MAX_SANITIZERS = 8
 # These need gigabytes or very many blocks, and have nothing more to show a sanitizer.
-TOO_LARGE_TO_SANITIZE = "*2^32*,*65?535*,*very many*,*thousands*"
+TOO_LARGE_TO_SANITIZE = "*2^32*,*65?535*,*very many*,*thousands*,*half a million*"
 LISTING_SECONDS = 30
+LIBRARIES = ("flashinfer", "quack")
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,21 @@ def run_timings(run: Run, deadline: float) -> list[Outcome]:
 
 def run_compile(run: Run, deadline: float) -> list[Outcome]:
     return [run_step(timing_step(run, "timings of torch.compile", "compile"), deadline)]
+
+
+def run_libraries(run: Run, deadline: float) -> list[Outcome]:
+    """Both compile their kernels on first use, so each gets a process and a share of the time."""
+    installed = [name for name in LIBRARIES if importlib.util.find_spec(name) and not run.rehearse]
+    outcomes = [
+        Outcome(f"timings of {name}", "skipped: it is not installed, or there is no GPU")
+        for name in LIBRARIES
+        if name not in installed
+    ]
+    for number, name in enumerate(installed):
+        now = time.monotonic()
+        own_deadline = now + (deadline - now) / (len(installed) - number)
+        outcomes.append(run_step(timing_step(run, f"timings of {name}", name), own_deadline))
+    return outcomes
 
 
 def suite_commands() -> dict[str, list[str]]:
@@ -163,6 +179,7 @@ PHASES = [
     Phase("timings", 5, run_timings),
     Phase("tests", 4, run_tests),
     Phase("compile", 5, run_compile),
+    Phase("libraries", 3, run_libraries),
     Phase("python", 4, run_python),
     Phase("sanitizer", 3, run_sanitizer),
 ]

@@ -10,8 +10,7 @@ from gpu_check.steps import Outcome
 
 Timing = dict[str, Any]
 
-COLUMNS = ["normjit", "dependent", "mlir", "copy", "eager", "compile"]
-SHARE_OF_COPY = 0.95
+COLUMNS = ["normjit", "dependent", "mlir", "copy", "eager", "compile", "flashinfer", "quack"]
 MLIR_SLOWDOWN = 1.05
 QUOTED_STEPS = ("doctor", "host time of a launch")
 
@@ -33,7 +32,7 @@ def missed_goals(timings: Sequence[Timing]) -> list[str]:
     for timing in timings:
         case, seconds = timing["case"], timing["seconds"]
         ours = seconds["normjit"]
-        if timing["should_match_copy"] and seconds["copy"] / ours < SHARE_OF_COPY:
+        if seconds["copy"] / ours < timing["least_share_of_copy"]:
             missed.append(f"{case}: {seconds['copy'] / ours:.1%} of the copy's bandwidth")
         if ours > seconds.get("compile", ours):
             missed.append(f"{case}: {ours / seconds['compile']:.3f} times torch.compile's time")

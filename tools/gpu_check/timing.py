@@ -17,6 +17,7 @@ import torch
 
 from c_api import Kernel, open_library, rms_norm_operator
 from gpu_check.cases import CASES, Case
+from gpu_check.libraries import LibraryKernel, installed_kernels
 from gpu_check.peers import EPS, PEERS, Tensors
 from torch_attention import attention_inputs
 from torch_quant import quant_inputs
@@ -43,7 +44,9 @@ def random_inputs(kernel: Kernel, rows: int, device: str) -> Tensors:
         for name, info in kernel.operands.items()
         if not info.is_output
     }
-    if "rstd" in inputs:
+    if "rstd" in inputs and "mean" not in inputs:
+        inputs["rstd"] = torch.rsqrt(inputs["x"].float().square().mean(1, keepdim=True) + EPS)
+    elif "rstd" in inputs:
         variance, mean = torch.var_mean(inputs["x"].float(), dim=1, correction=0, keepdim=True)
         inputs.update(mean=mean, rstd=torch.rsqrt(variance + EPS))
     return inputs
@@ -55,6 +58,9 @@ def case_inputs(case: Case, kernel: Kernel, device: str) -> Tensors:
     inputs = random_inputs(kernel, case.rows, device)
     if case.transposed:
         inputs["x"] = inputs["x"].T.contiguous().T
+    if case.unaligned:
+        x = inputs["x"]
+        inputs["x"] = x.new_empty(x.numel() + 1)[1:].view_as(x).copy_(x)
     return inputs | quant_inputs(json.loads(case.op).get("quant", {}), case.hidden, device)
 
 
@@ -120,10 +126,16 @@ class Bench:
 
     def rivals(self) -> dict[str, Callable[[], Contender]]:
         """They are made later, since that may fail."""
-        peers = {"eager": lambda: PEERS[self._case.kind], "compile": self._compiled}
+        kind = self._case.kind
+        peers: dict[str, Callable[[], Contender]]
+        peers = {"eager": lambda: PEERS[kind], "compile": self._compiled}
         if self._case.transposed:
             return peers
-        return {**peers, "dependent": self._dependent, "mlir": self._mlir}
+        peers |= {"dependent": self._dependent, "mlir": self._mlir}
+        # The libraries' kernels are for 16-bit rows that are aligned to 16 bytes.
+        if self._case.dtype == "bf16" and self._case.hidden % 8 == 0 and not self._case.unaligned:
+            peers |= {each.library: partial(replace, each) for each in installed_kernels(kind)}
+        return peers
 
     def _dependent(self) -> Contender:
         return partial(self._kernel, dependent=True)
@@ -167,21 +179,28 @@ def measure(
         "copy": replay(lambda source: {"y": source["x"].clone()}, sources),
     }
     errors: dict[str, str] = {}
+    first_results: dict[str, Tensors] = {}
     for name, make_rival in rivals.items():
         with noting_error(errors, name):
-            replays[name] = replay(make_rival(), input_sets)
+            rival = make_rival()
+            if isinstance(rival, LibraryKernel):
+                # It may work in place, and so has its right results only once.
+                first_results[name] = rival(rival.prepare(input_sets[-1]))
+                replays[name] = replay(rival, list(map(rival.prepare, input_sets)))
+            else:
+                replays[name] = replay(rival, input_sets)
     turns = [{name: each.seconds() for name, each in replays.items()} for _ in range(TURNS)]
     with noting_error(errors, "eager"):
         expected = PEERS[case.kind](input_sets[-1])
         for name in replays.keys() - {"copy", "eager"}:
             with noting_error(errors, name):
-                check_agreement(replays[name].outputs[-1], expected)
+                check_agreement(first_results.get(name, replays[name].outputs[-1]), expected)
     return {
         "case": case.name,
         "op": json.loads(case.op),
         "rows": case.rows,
         "bytes": moved,
-        "should_match_copy": case.should_match_copy,
+        "least_share_of_copy": case.least_share_of_copy,
         "seconds": {name: statistics.median(turn[name] for turn in turns) for name in replays},
         "errors": errors,
     }
@@ -191,7 +210,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", type=Path)
     parser.add_argument("output", type=Path)
-    parser.add_argument("rivals", nargs="*", help="any of dependent, mlir, eager and compile")
+    parser.add_argument("rivals", nargs="*", help="columns of the report, such as eager")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--bundle", type=Path, required=True, help="kernels compiled through MLIR")
     arguments = parser.parse_args()
@@ -210,6 +229,8 @@ def main() -> int:
             rivals = {
                 name: make for name, make in bench.rivals().items() if name in arguments.rivals
             }
+            if arguments.rivals and not rivals:
+                continue
             result = measure(case, bench, rivals, device)
             errors |= result["errors"]
             with arguments.output.open("a") as output:
