@@ -17,6 +17,7 @@ usage: ./dev bench [NAME] [ARGUMENTS]
   attention      QK norm, rotation and the cache write beside torch.compile
   steps          Gemma's and FLUX's chains beside torch.compile and separate launches
   patched        whole models before and after normjit.torch.patch
+  cuda-code      counts from the machine code of CUDA kernels, against their budgets (see --help)
   cuda-compile   the time to compile CUDA kernels
   cuda-launch    the host's time for a CUDA launch
 END
@@ -64,6 +65,12 @@ case $name in
   call-overhead) run_python normjit_python benchmarks/python/call_overhead.py "$@" ;;
   backward | steps | quant | attention) run_python normjit_python "benchmarks/python/$name.py" "$@" ;;
   patched) run_python normjit_python benchmarks/models/patched.py "$@" ;;
+  cuda-code)
+    need_packages "${PYTHON_PACKAGES[@]}"
+    need_cuda
+    export NORMJIT_COMMAND=$BUILD_DIR/bin/normjit NORMJIT_PTXAS=${CUDA_HOME:-/usr/local/cuda}/bin/ptxas
+    run_python normjit_cli -m machine_code "$@"
+    ;;
   cuda-compile | cuda-launch)
     need_packages "${PYTHON_PACKAGES[@]}"
     need_cuda

@@ -33,8 +33,15 @@ endif()
 # The driver is a late one, so that it takes the PTX of any NVRTC 13.
 normjit_test(cuda COMMAND normjit_cuda_tests --test-suite-exclude=resources
   ENVIRONMENT ${on_double} CUDA_DOUBLE_DEVICES=90,90,86,120 CUDA_DOUBLE_DRIVER=13090)
+normjit_test(cuda_old_driver NEEDS NORMJIT_MLIR
+  COMMAND normjit_cuda_tests "--test-case=the very first launch can be captured*"
+  ENVIRONMENT ${on_double} CUDA_DOUBLE_DRIVER=12020)
 normjit_test(cuda_resources COMMAND normjit_cuda_tests --test-suite=resources)
 
 normjit_test(cuda_command NEEDS NORMJIT_PYTHON NORMJIT_MLIR
-  COMMAND ${Python_EXECUTABLE} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}
+  COMMAND ${Python_EXECUTABLE} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/test_cuda_command.py
   ENVIRONMENT NORMJIT_COMMAND=$<TARGET_FILE:normjit_cli> CUDA_DOUBLE=${NORMJIT_CUDA_DOUBLE_DIR})
+normjit_test(cuda_machine_code NEEDS NORMJIT_PYTHON NORMJIT_MLIR NORMJIT_PTXAS
+  COMMAND ${Python_EXECUTABLE} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/test_machine_code.py
+  ENVIRONMENT NORMJIT_COMMAND=$<TARGET_FILE:normjit_cli> NORMJIT_PTXAS=${NORMJIT_PTXAS}
+    PYTHONPATH=${PROJECT_SOURCE_DIR}/tools)
