@@ -132,6 +132,9 @@ class Lister {
   static constexpr std::string_view kBlock = "blk.";
 
   static Name name_of_weight(const std::string& tensor) {
+    if (std::ranges::any_of(tensor, [](char letter) { return letter < ' ' || letter > '~'; })) {
+      reject("the GGUF header is corrupt: a norm's name is not printable ASCII");
+    }
     const std::string stem = tensor.substr(0, tensor.size() - kWeight.size());
     const size_t end = stem.starts_with(kBlock) ? stem.find('.', kBlock.size()) + 1 : 0;
     return {.block = stem.substr(0, end), .role = stem.substr(end)};

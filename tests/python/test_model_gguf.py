@@ -136,6 +136,14 @@ def test_a_file_that_is_cut_inside_its_header(tmp_path):
             normjit.model(path)
 
 
+@pytest.mark.parametrize("name", [b"ffn\xffnorm", b"ffn\0norm"])
+def test_a_corrupt_name_does_not_become_a_site(tmp_path, name):
+    path = write(tmp_path / "model.gguf")
+    path.write_bytes(path.read_bytes().replace(b"ffn_norm", name, 1))
+    with pytest.raises(normjit.ArgumentError, match="name is not printable"):
+        normjit.model(path)
+
+
 def start(tensors, keys):
     return b"GGUF" + struct.pack("<IQQ", 3, tensors, keys)
 
