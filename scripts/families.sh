@@ -8,7 +8,7 @@ need_packages "${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}"
 need_python
 build normjit_python
 
-export PYTHONPATH=$BUILD_DIR/python HF_HUB_OFFLINE=1
+export PYTHONPATH=$BUILD_DIR/python HF_HUB_OFFLINE=1 PYTHONHASHSEED=0
 if [[ ${1:-} == --check ]]; then
   exec "$NORMJIT_VENV/bin/python" tests/python/family_check.py "${@:2}"
 fi

@@ -1,6 +1,7 @@
 """Writes runtime/model/families.json from the installed transformers and diffusers."""
 
 import argparse
+import gc
 import json
 import logging
 import resource
@@ -30,7 +31,11 @@ def main() -> None:
     configs = {
         name: note["config"] for note in notes if "config" in note for name in note["families"]
     }
-    entries = dict(measure_all(arguments.cache, configs, arguments.names))
+    entries = {}
+    for name, entry in measure_all(arguments.cache, configs, arguments.names):
+        entries[name] = entry
+        gc.collect()
+        gc.freeze()  # The modules that were imported would slow each later collection.
     for note in notes:
         for name in note["families"]:
             entries[name] = table.apply_note(entries.get(note.get("from", name), {}), note)

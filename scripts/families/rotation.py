@@ -1,13 +1,15 @@
-"""Measures how a model rotates the output of its per-head Q and K norms.
+"""Measures how a model rotates the heads that its Q and K norms normalize.
 
-One attention module runs with its norms replaced by known rows, up to where it would attend.
+One attention module runs on known rows and without those norms, up to where it would attend.
 """
 
 import contextlib
-import functools
 import inspect
 import itertools
-from typing import Any
+import re
+import types
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import torch
 import transformers
@@ -27,7 +29,11 @@ _NORM_NAMES = [
 
 
 class _AttendedError(Exception):
-    """Carries the queries out of the module."""
+    """Carries the rotated heads out of the module."""
+
+
+def _stop_at_cache(key: Tensor, *_: Any, **__: Any) -> None:
+    raise _AttendedError(key)
 
 
 def _stop(_: nn.Module, query: Tensor, *__: Any, **___: Any) -> None:
@@ -40,20 +46,14 @@ transformers.AttentionInterface.register("stop", _stop)
 class _Layer:
     """An attention module, as a function from one head's rows to its rotated ones."""
 
-    def __init__(self, model: Any, path: str, names: tuple[str, ...], width: int) -> None:
-        self.attention = model.get_submodule(path).to_empty(device="cpu")
-        for tensor in (*self.attention.parameters(), *self.attention.buffers()):
-            tensor.data.fill_(0.37 if tensor.dim() < 2 else 0)  # So that a learned scale shows.
-        if (
-            getattr(self.attention, "indexer", None) is not None
-        ):  # It chooses keys, and needs a mask.
-            self.attention.indexer.forward = lambda *_, **__: torch.zeros(1, _TOKENS, 1).long()
+    def __init__(
+        self, model: Any, path: str, names: tuple[str, ...], width: int, rotates_first: bool
+    ) -> None:
+        self.attention = model.get_submodule(path)
         self.config = self.attention.config
         self.config._attn_implementation = "stop"
-        self.names, self.width = names, width
+        self.names, self.width, self.rotates_first = names, width, rotates_first
         self.rotary = type(model.get_submodule(base_path(model)).rotary_emb)(self.config)
-        self.is_before_norm = False
-        """Whether the rows stand for the projection's output, and not for the norm's."""
 
     def embeddings(self, rows: Tensor, positions: Tensor) -> Any:
         kinds = getattr(self.config, "layer_types", None)
@@ -66,23 +66,35 @@ class _Layer:
             tokens_last = x.shape[-2] == _TOKENS and x.shape[1] != _TOKENS
             return (rows if tokens_last else rows[:, None]).expand(x.shape)
 
-        def projected(linear: Any, _: Tensor) -> Tensor:
-            return rows.repeat(1, 1, linear.out_features // self.width)
+        def projected(matrix: nn.Linear, _: Tensor) -> Tensor:
+            return rows.repeat(1, 1, matrix.out_features // self.width)
+
+        normalized: list[Tensor] = []
+
+        def noted(x: Tensor) -> Tensor:
+            normalized.append(x)
+            return x
 
         for name in self.names[:2]:
-            getattr(self.attention, name).forward = torch.clone if self.is_before_norm else replaced
-        for linear in (self.attention.q_proj, self.attention.k_proj) if self.is_before_norm else ():
-            linear.forward = functools.partial(projected, linear)
+            getattr(self.attention, name).forward = noted if self.rotates_first else replaced
+        for name in ("q_proj", "k_proj") if self.rotates_first else ():
+            matrix = getattr(self.attention, name)
+            matrix.forward = types.MethodType(projected, matrix)
         known = {
-            "hidden_states": torch.zeros(1, _TOKENS, self.config.hidden_size),
+            "hidden_states": torch.empty(1, _TOKENS, self.config.hidden_size, device="meta"),
             "position_embeddings": self.embeddings(rows, positions),
         }
+        if hasattr(self.attention, "indexer"):  # It needs values, and runs after the cache's write.
+            known["cache"] = types.SimpleNamespace(update=_stop_at_cache)
         parameters = inspect.signature(self.attention.forward).parameters.values()
         needed = [each.name for each in parameters if each.default is each.empty]
         try:
             self.attention(**{name: None for name in needed if name != "kwargs"} | known)
         except _AttendedError as stopped:
-            return stopped.args[0][0, 0]  # type: ignore[no-any-return]
+            heads: Tensor = stopped.args[0]
+            if self.rotates_first and not torch.equal(normalized[0], heads):
+                raise RuntimeError("its norm does not come last") from None
+            return heads[0, 0]
         raise RuntimeError("it does not attend")
 
     def table(self, pairs: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
@@ -98,33 +110,37 @@ def _pairs(name: str, width: int) -> Tensor:
     return columns.view(2, -1) if name == "neox" else columns.view(-1, 2).T
 
 
-def _match(layer: _Layer, positions: Tensor) -> tuple[Entry, int] | None:
-    """The rotation's pairs and roundings, and its width."""
+class _Match(NamedTuple):
+    pairs: str
+    width: int
+    table: torch.dtype
+    products: torch.dtype
+
+
+def _match(layer: _Layer, positions: Tensor) -> _Match | None:
     rows = torch.randn(_TOKENS, layer.width, generator=torch.Generator().manual_seed(0)).bfloat16()
     actual = layer.rotate(rows, positions)
     if torch.equal(actual, rows):
-        layer.is_before_norm = True
-        actual = layer.rotate(rows, positions)
-    if torch.equal(actual, rows):
         return None
     # A table has a column for each element that turns, or for each pair.
-    table = layer.embeddings(rows, positions)[0]
-    widths = [width for width in (table.shape[-1], 2 * table.shape[-1]) if width <= layer.width]
+    columns = layer.embeddings(rows, positions)[0].shape[-1]
+    widths = [width for width in (columns, 2 * columns) if width <= layer.width]
     for width, name in itertools.product(widths, ("neox", "interleaved")):
         pairs = _pairs(name, width)
-        cos, sin = (each.to(table.dtype) for each in layer.table(pairs, positions))
-        for dtype in (torch.bfloat16, torch.float32):
-            a, b = rows[:, pairs[0]].to(dtype), rows[:, pairs[1]].to(dtype)
+        if not torch.equal(actual[:, width:], rows[:, width:]):
+            continue
+        exact = layer.table(pairs, positions)
+        if not torch.allclose(torch.hypot(*exact), torch.ones(()), atol=0.5):
+            continue
+        narrow, wide = torch.bfloat16, torch.float32
+        for table, products in ((narrow, narrow), (narrow, wide), (wide, wide)):
+            cos, sin = (each.to(table) for each in exact)
+            a, b = rows[:, pairs[0]].to(products), rows[:, pairs[1]].to(products)
             expected = rows.clone()
             expected[:, pairs[0]] = (a * cos - b * sin).bfloat16()
             expected[:, pairs[1]] = (a * sin + b * cos).bfloat16()
             if torch.equal(actual, expected):
-                rounds = (a * cos).dtype == torch.bfloat16
-                rotation: Entry = {
-                    "step": {"rope": name} | ({"round_products": "dtype"} if rounds else {})
-                }
-                rotation |= {"dtypes": {"cos_sin": "f32"}} if table.dtype == torch.float32 else {}
-                return rotation | ({"before_norm": True} if layer.is_before_norm else {}), width
+                return _Match(name, width, table, products)
     return None
 
 
@@ -166,57 +182,87 @@ def _layers(model: nn.Module) -> list[tuple[str, tuple[str, ...], int]]:
     ]
 
 
+def _describe(layer: _Layer, site: str) -> tuple[Entry, float] | None:
+    """The layer's rotation if it has one, and the share of a head that it turns."""
+    sections = getattr(layer.rotary, "mrope_section", None)
+    positions = torch.arange(_TOKENS).mul(100_003).expand(*[3] * bool(sections), 1, -1)
+    if (found := _match(layer, positions)) is None:
+        return None
+    step: Entry = {"rope": found.pairs}
+    if found.products == torch.bfloat16:
+        step["round_products"] = "dtype"
+    if sections:
+        order = _section_order(layer, found.pairs, found.width, sections)
+        if order is None:
+            return None
+        step |= {"sections": list(sections), "section_order": order}
+    norms = [name for name in layer.names if getattr(layer.attention, name, None)]
+    weights = getattr(layer.attention, norms[0]).parameters()
+    rope = {
+        "sites": [f"{site}.{name}" for name in norms],
+        "step": step,
+        "before_norm": layer.rotates_first,
+        "dtypes": found.table == torch.float32 and {"cos_sin": "f32"},
+        "weight_per_head": any(each.dim() > 1 for each in weights),
+    }
+    return {key: value for key, value in rope.items() if value}, found.width / layer.width
+
+
 def _measure(subject: Subject, values: dict[str, Any]) -> tuple[Entry, float] | None:
-    """The rotation of the first layer that has one, and the share of a head that it turns."""
-    model = subject.build(values)
-    for path, names, head in _layers(model)[:4]:
-        layer = _Layer(model, path, names, head)
-        sections = getattr(layer.rotary, "mrope_section", None)
-        positions = torch.arange(_TOKENS).mul(100_003).expand(*[3] * bool(sections), 1, -1)
-        found = None
-        with contextlib.suppress(KeyError):  # A kind of layer that has no table.
-            found = _match(layer, positions)
-        if found is None:
-            continue
-        site = site_of(path).removeprefix(base_path(model) + ".")
-        sites = [f"{site}.{name}" for name in names if getattr(layer.attention, name, None)]
-        rope, width = {"sites": sites, **found[0]}, found[1]
-        if any(each.dim() > 1 for each in getattr(layer.attention, names[0]).parameters()):
-            rope["weight_per_head"] = True
-        if sections:
-            order = _section_order(layer, rope["step"]["rope"], width, sections)
-            if order is None:
-                return None
-            rope["step"] |= {"sections": list(sections), "section_order": order}
-        return rope, width / head
+    """Describes the first layer that has a rotation."""
+    for rotates_first in (False, True):
+        try:
+            model = subject.build(values)
+        except Exception:
+            return None
+        for path, names, head in _layers(model)[:8]:
+            site = site_of(path).removeprefix(base_path(model) + ".")
+            with contextlib.suppress(Exception), torch.no_grad():
+                if found := _describe(_Layer(model, path, names, head, rotates_first), site):
+                    return found
     return None
+
+
+def _starting_points(subject: Subject, rule: Entry) -> Iterator[dict[str, Any]]:
+    """Values with which the model has the rule's norms, and heads of an even size."""
+    values = dict(subject.base)
+    switch = subject.keys.get(rule.get("when", ""))
+    if switch and switch.value is False:
+        values[switch.name] = True
+    if "head_dim" in subject.keys and subject.keys["head_dim"].value is None:
+        yield values | {"head_dim": 128}
+    yield values
+    if "num_hidden_layers" in values:  # The first few layers may all lack a rotation.
+        yield values | {"num_hidden_layers": 8}
+
+
+def _with_rotation(
+    subject: Subject, entry: Entry, rules: list[Entry], values: dict[str, Any]
+) -> Entry | None:
+    if (found := _measure(subject, values)) is None:
+        return None
+    rope, share = found
+    other = 0.25 if share == 0.5 else 0.5
+    changed = _measure(subject, values | {"partial_rotary_factor": other})
+    if share != 1 or "sections" in rope["step"] or (changed and changed[1] == other):
+        rope["share"] = share
+    # A switch may give the same norm all heads at once.
+    if any(re.search(r"heads \*", str(rule.get("op", {}).get("hidden"))) for rule in rules):
+        rope["head"] = "head_dim"
+    shared = getattr(subject.keys.get("num_key_value_heads"), "default", None)
+    defaults = {
+        "num_attention_heads": subject.keys["num_attention_heads"].value,
+        "num_key_value_heads": shared or "num_attention_heads",
+    }
+    return entry | {"defaults": defaults | entry["defaults"], "rotations": [rope]}
 
 
 def measure_rotation(subject: Subject, entry: Entry) -> Entry:
     """The family's entry, with its rotation if it has one that a step describes."""
     rules = [rule for rule in entry.get("norms", []) if _has_query_norm(rule)]
-    if not rules or not {"hidden_size", "num_attention_heads"} <= set(subject.keys):
+    if not rules or "num_attention_heads" not in subject.keys:
         return entry
-    switch = subject.keys.get(rules[0].get("when"))
-    values = subject.base | ({switch.name: True} if switch and switch.value is False else {})
-    # Some defaults give heads that no real model has.
-    head = getattr(subject.keys.get("head_dim"), "value", 0)
-    width, heads = (subject.keys[name].value for name in ("hidden_size", "num_attention_heads"))
-    if head is None and width % (16 * heads) != 0:
-        values["head_dim"] = 128
-    with contextlib.suppress(Exception), torch.no_grad():
-        if found := _measure(subject, values):
-            rope, share = found
-            other = 0.25 if share == 0.5 else 0.5
-            changed = None
-            with contextlib.suppress(Exception):
-                changed = _measure(subject, values | {"partial_rotary_factor": other})
-            if share != 1 or "sections" in rope["step"] or (changed and changed[1] == other):
-                rope["share"] = share
-            shared = getattr(subject.keys.get("num_key_value_heads"), "default", None)
-            defaults = {
-                "num_attention_heads": subject.keys["num_attention_heads"].value,
-                "num_key_value_heads": shared or "num_attention_heads",
-            }
-            return entry | {"defaults": defaults | entry["defaults"], "rotations": [rope]}
+    for values in _starting_points(subject, rules[0]):
+        if found := _with_rotation(subject, entry, rules, values):
+            return found
     return entry

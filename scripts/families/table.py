@@ -41,6 +41,8 @@ def apply_note(entry: Entry, note: Entry) -> Entry:
             entry[key] = entry.get(key, {}) | value
         elif key == "more_norms":
             entry["norms"] = entry["norms"] + value
+        elif key == "fixed":
+            entry[key] = entry.get(key, []) + value
         elif key == "adds":
             entry["norms"] = _with_adds(entry["norms"], value)
         elif key not in ("families", "why", "config", "from", "without"):

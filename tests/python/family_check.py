@@ -8,10 +8,12 @@ configs pass transformers' own checks, have all their layers, and are saved as u
 import collections
 import copy
 import functools
+import gc
 import json
 import logging
 import random
 import re
+import resource
 import sys
 import warnings
 from pathlib import Path
@@ -28,9 +30,16 @@ CAUSAL = list(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
 NOTES = json.loads((Path(__file__).parents[2] / "scripts/families/notes.json").read_text())
 # What some classes need before they build at all.
 NEEDED = {name: note["config"] for note in NOTES if "config" in note for name in note["families"]}
-USUAL = {"head_dim": 64, "num_key_value_heads": 2, "num_experts_per_tok": 2}
-USUAL |= dict.fromkeys(["n_routed_experts", "n_shared_experts", "num_experts"], 2)
+# For numbers that a class needs and its config leaves unset.
+USUAL = {
+    **dict.fromkeys(["head_dim", "moe_intermediate_size", "prediction_length"], 64),
+    **dict.fromkeys(["indexer_head_dim", "indexer_budget"], 256),
+    **dict.fromkeys(["num_key_value_heads", "indexer_n_heads", "indexer_compress_ratio"], 2),
+    **dict.fromkeys(["n_routed_experts", "n_shared_experts", "num_experts"], 2),
+    **dict.fromkeys(["num_experts_per_tok", "top_k_experts", "indexer_kv_heads"], 1),
+}
 WIDTH = re.compile(r"(hidden|embedding|emb)_sizes?$|(^|_)(dims?|rank|width)$|^(d_model|n_embd)$")
+MOST_MEMORY = 6 << 30
 
 
 def build(model_type, values):
@@ -49,16 +58,21 @@ def first_that_builds(model_type, candidates):
     return None
 
 
+def usual_values(config):
+    return {key: USUAL[key] for key in USUAL if vars(config).get(key, 0) is None}
+
+
 def starting_points(model_type):
     values = {}
     for path, value in NEEDED.get(model_type, {}).items():
         *outer, key = path.split(".")
-        functools.reduce(lambda holder, name: holder.setdefault(name, {}), outer, values)[key] = (
-            value
-        )
+        holder = functools.reduce(lambda each, name: each.setdefault(name, {}), outer, values)
+        holder[key] = value
     yield values
-    defaults = vars(transformers.CONFIG_MAPPING[model_type](**copy.deepcopy(values)))
-    yield values | {key: USUAL[key] for key in USUAL if defaults.get(key, 0) is None}
+    config = transformers.CONFIG_MAPPING[model_type](**copy.deepcopy(values))
+    yield values | usual_values(config)
+    if text := getattr(config, "text_config", None):
+        yield values | {"text_config": usual_values(text)}
 
 
 def changed(values, draw, factors):
@@ -140,10 +154,13 @@ def main(names):
     logging.disable(logging.CRITICAL)
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
     verdicts = {}
     for name in names or dict.fromkeys([*CAUSAL, *transformers.CONFIG_MAPPING.keys()]):
         verdicts[name], why = check(name)
         print(f"{name}: {verdicts[name]} {why[:500]}", flush=True)
+        gc.collect()
+        gc.freeze()  # The modules that were imported would slow each later collection.
     for title, chosen in (("causal", CAUSAL), ("all", verdicts)):
         counts = collections.Counter(verdicts[name] for name in chosen if name in verdicts)
         print(f"{title}: {dict(counts.most_common())}")

@@ -63,7 +63,8 @@ def test_each_command_takes_fusions(tmp_path):
     config |= {"head_dim": 64, "global_head_dim": 64, "hidden_size_per_layer_input": 64}
     (tmp_path / "config.json").write_text(json.dumps(config))
     ops = normjit.model(config, fusions=True)
-    assert len(ops) == len(normjit.model(config)) + 3
+    sandwiches, rotations = 3, 1
+    assert len(ops) == len(normjit.model(config)) + sandwiches + rotations
 
     def output(name, *arguments):
         cache = str(tmp_path / "cache")

@@ -132,8 +132,14 @@ def test_ignored_modules(pattern):
 def test_a_reader_that_is_not_quantized_keeps_y():
     both = [canonical(GROUPS | {"keep_y": True})]
     assert quantized(BLOCKS | {"ignore": ["v_proj"]})[ATTENTION] == both
-    mixture = LLAMA | {"model_type": "mixtral"}
-    assert quantized(BLOCKS, mixture) == {ATTENTION: [canonical(GROUPS)], MLP: both}
+
+
+@pytest.mark.parametrize("model_type", ["mixtral", "qwen3_moe", "minimax_m2", "gpt_oss"])
+def test_experts_read_the_quantized_output_and_their_router_y(model_type):
+    assert quantized(BLOCKS, LLAMA | {"model_type": model_type}) == {
+        ATTENTION: [canonical(GROUPS)],
+        MLP: [canonical(GROUPS | {"keep_y": True})],
+    }
 
 
 def test_layers_and_modules_with_schemes_of_their_own():

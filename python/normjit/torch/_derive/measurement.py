@@ -21,14 +21,17 @@ _FLOW_KEY = re.compile(
 _FACTOR_KEY = re.compile(r"residual.*(multiplier|scale|weight)")
 _MIXTURE = re.compile(r"expert|moe|top_k")
 _NORM_SWITCH = re.compile(r"norm|moe|cross|(^|_)ln")
+_SIZE_KEY = re.compile(r"size|dim|eps|heads|width|d_model|channel|ratio|factor|speakers")
 _MOST_SPARE_FLOWS = 2
-_MOST_COMBINATIONS = 32
+_MOST_COMBINATIONS = 64
+_DRAWN_COMBINATIONS = 32  # Where there are more.
 _MOST_MEASUREMENTS = 8
 
 
 def _is_size(key: Key) -> bool:
-    is_named = re.search(r"size|dim|eps|heads|width|d_model|channel|ratio|factor", key.name)
-    return bool(is_named) and (key.value is not None or key.name.endswith("head_dim"))
+    return bool(_SIZE_KEY.search(key.name)) and (
+        key.value is not None or key.name.endswith("head_dim")
+    )
 
 
 def repair(observer: Observer) -> None:
@@ -207,7 +210,7 @@ class Measurement:
             rows: Any = itertools.product(*choices)
         else:
             draw = random.Random(0).choice
-            rows = ([draw(each) for each in choices] for _ in range(_MOST_COMBINATIONS))
+            rows = ([draw(each) for each in choices] for _ in range(_DRAWN_COMBINATIONS))
         combinations = [
             {name: v for name, v in zip(self.options, row, strict=True) if v is not unset}
             for row in rows

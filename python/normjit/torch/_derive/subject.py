@@ -17,7 +17,7 @@ from torch import nn
 
 from normjit.torch._derive.formulas import Values
 
-# Changing each of these would take time, and no norm has ever followed one.
+# Changing each of these would take time, and a norm seldom follows one.
 _IDLE_KEYS = re.compile(
     r"^_|drop|_prob$|token_(id|index)|_ids?$|^init|use_cache|vocab|rope|position|label|^tie_|loss"
     r"|^(output_(hidden_states|attentions)|return_dict|dtype|architectures|problem_type)$"
@@ -54,6 +54,13 @@ def is_plain(value: object) -> bool:
     if isinstance(value, list | tuple):
         return all(map(is_plain, value))
     return value is None or isinstance(value, bool | int | float | str)
+
+
+def _is_idle(name: str, source: str) -> bool:
+    """A few norms are as wide as a vocabulary, or as the part of a head that is rotated."""
+    word = re.search(r"vocab_size$|rope_head_dim$", name)
+    is_width = "embed_dim" in name or (word and re.search(rf"Norm\(.*{word[0]}", source))
+    return bool(_IDLE_KEYS.search(name)) and not is_width
 
 
 def _is_json(value: object) -> bool:
@@ -211,7 +218,7 @@ class Subject:
         undeclared = _UNDECLARED_KEYS.findall(source) + _SIZE_WORDS.findall(_source_of(kind))
         names = dict.fromkeys([*declared, *values, *undeclared])
         for name in names:
-            if _IDLE_KEYS.search(name) and "embed_dim" not in name:
+            if _is_idle(name, source):
                 continue
             default, annotation = declared.get(name, (None, ""))
             value = _listed(values.get(name))

@@ -30,7 +30,7 @@ def _compared_words(key: Key) -> list[str]:
 
 
 def _lists_of(words: list[str]) -> list[list[str]]:
-    """Layers all of one kind, and of every kind, in either spelling."""
+    """Layers all of one kind, and of every kind, in each spelling."""
     if set(words) <= {"linear_attention", "mamba"} and len(words) > 1:
         words = [*words[:-1], "full_attention"]  # A hybrid whose default has no attention.
     kinds = [*dict.fromkeys(words)]
