@@ -164,6 +164,10 @@ Artifact parse_artifact(std::string_view bytes) {
   }
   sections.erase(sections.find(kManifest));
   artifact.sections = std::move(sections);
+  // The checksum does not cover the version.
+  if (version_in(bytes) != least_version_for(artifact)) {
+    fail(NORMJIT_IO_ERROR, "its format version is not that of its content: the file is damaged");
+  }
   return artifact;
 }
 
