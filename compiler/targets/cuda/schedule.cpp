@@ -188,13 +188,16 @@ class Planner {
   }
 
   Schedule search() const {
+    // A thread alone would use only half of each sector that it touches.
+    const int64_t fewest =
+        std::max<int64_t>(least_threads_, program_.width > base_.chunk_columns ? 2 : 1);
     Best best;
     for (int64_t blocks = 1; blocks <= most_cluster_blocks(); blocks *= 2) {
       // A cluster is for rows that would give each of its blocks plenty to do.
       if (blocks > 1 && program_.width < blocks * kWideBlockThreads * base_.wide_columns) {
         break;
       }
-      for (int64_t threads = blocks > 1 ? kSmallBlockThreads : least_threads_;
+      for (int64_t threads = blocks > 1 ? kSmallBlockThreads : fewest;
            threads <= std::min(most_threads_, kWideBlockThreads);
            threads += std::min(threads, kWarpThreads)) {
         const Schedule dealt = deal(blocks, threads, usual_rows(threads));
