@@ -44,6 +44,21 @@ def assert_all_ran_kernels(report):
     assert (report.other_calls, report.kernel_calls > 0) == ({}, True)
 
 
+def test_training_may_add_to_the_input_in_place_where_the_original_module_allowed_it():
+    module, original, report = norm_pair(dtype=torch.bfloat16)
+    start = torch.randn(3, module.weight.numel(), dtype=torch.bfloat16, requires_grad=True)
+
+    def gradient(norm):
+        x = start * 1
+        x += norm(x)
+        return torch.autograd.grad(x.square().sum(), start)[0]
+
+    # The first call probes, and the second takes the short way.
+    for _ in range(2):
+        torch.testing.assert_close(gradient(module), gradient(original), rtol=0.05, atol=0.1)
+    assert_all_ran_kernels(report)
+
+
 @pytest.mark.parametrize("name", CONFIGS)
 def test_every_norm_of_every_family_is_swapped_and_keeps_its_bits(name):
     model = small_model(name, torch.bfloat16)

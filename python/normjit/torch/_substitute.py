@@ -153,7 +153,13 @@ class Substitute(Counts):
         if self._keeps_own_backward(operands[0]):
             return _with_own_backward(module, operands[0], operands[-1])
         twin = functools.partial(self._run_original, module, operands[0].shape[-1:])
-        return record(text, operands[:-1], operands[-1:], twin)[0]
+        count = len(self._inputs)
+        inputs = (*map(self._for_backward, operands[:count]), *operands[count:-1])
+        return record(text, inputs, operands[-1:], twin)[0]
+
+    def _for_backward(self, tensor: Tensor) -> Tensor:
+        """A module that widens its input keeps a copy, so its caller may go on to `x += y`."""
+        return tensor.clone() if tensor.itemsize < 4 and not self._is_one_operator else tensor
 
     def _keeps_own_backward(self, x: Tensor) -> bool:
         """Every way to a launch must ask, since checkpointing compares what two passes save."""
@@ -243,10 +249,15 @@ class Substitute(Counts):
         shape, axes = variant.shape, len(variant.shape)
         if any(operands[name].shape[-axes:] != shape for name in self._inputs):
             return f"its input's shape does not end in {[*shape]}"
-        if self._keeps_own_backward(operands["x"]) and _state.records_gradients(operands.values()):
+        if not _state.records_gradients(operands.values()):
+            return self._run_kernel(module, variant, operands)
+        if self._keeps_own_backward(operands["x"]):
             with torch.no_grad():
                 y = self._run_kernel(module, variant, operands)
             return _with_own_backward(module, operands["x"], y)
+        for name in self._inputs:
+            require_storage(name, operands[name])
+            operands[name] = self._for_backward(operands[name])
         return self._run_kernel(module, variant, operands)
 
     def _run_kernel(
