@@ -29,9 +29,7 @@ struct FamilyTraits {
   std::vector<std::string_view> architectures;  // That normjit can compile for, oldest first.
   std::vector<std::string_view> toolchains;     // The preferred one first.
   bool uses_host_memory;
-  bool has_backward;
   bool has_block_formats;
-  bool has_indices;  // For rope and at.
   PartsRun parts;
   bool can_be_tuned;
 };
