@@ -43,6 +43,15 @@ function(normjit_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Precompiles common_headers.h for the first target, and shares that with the others. All must have
+# the same level of optimization, and be built as a library is.
+function(normjit_precompile_headers target)
+  target_precompile_headers(${target} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/common_headers.h)
+  foreach(other IN LISTS ARGN)
+    target_precompile_headers(${other} REUSE_FROM ${target})
+  endforeach()
+endfunction()
+
 # Adds each folder that matches `pattern` and has a CMakeLists.txt, in the order of their names.
 function(normjit_add_folders pattern)
   file(GLOB list_files CONFIGURE_DEPENDS ${pattern}/CMakeLists.txt)

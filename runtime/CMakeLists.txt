@@ -35,7 +35,8 @@ add_library(normjit_runtime_objects OBJECT ${runtime_sources})
 target_link_libraries(normjit_runtime_objects PUBLIC normjit_fingerprint PRIVATE normjit_dep_spdlog)
 # A model is read once, so this code is better small than fast.
 normjit_sources(model_sources model/*.cpp)
-set_source_files_properties(${model_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+set_source_files_properties(${model_sources} PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(api/boundary.cpp PROPERTIES
   COMPILE_DEFINITIONS NORMJIT_VERSION="${PROJECT_VERSION}")
 

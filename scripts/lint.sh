@@ -22,8 +22,13 @@ matching '\.(c|cpp|h|hpp)$' | xargs -r clang-format-22 --dry-run --Werror || sta
 
 # It checks a header with the sources that include it.
 say clang-tidy
-matching '\.(c|cpp)$' | xargs -r -n 1 -P "$(nproc)" \
-  clang-tidy-22 -p "$BUILD_DIR" --quiet --extra-arg=-Wno-unknown-warning-option || status=1
+tidy=(clang-tidy-22 -p "$BUILD_DIR" --quiet --extra-arg=-Wno-{unknown-warning-option,ignored-gch})
+matching '\.c$' | xargs -r -n 1 "${tidy[@]}" || status=1
+# One precompiled header serves all sources, although their flags differ.
+headers=$BUILD_DIR/common_headers.pch
+clang++-22 -std=c++20 -fpch-instantiate-templates -x c++-header cmake/common_headers.h -o "$headers"
+matching '\.cpp$' | xargs -r -n 1 -P "$(nproc)" \
+  "${tidy[@]}" --extra-arg={-include-pch,"$headers",-Xclang,-fno-validate-pch} || status=1
 
 if [[ -n $(matching '\.pyi?$') ]]; then
   say ruff

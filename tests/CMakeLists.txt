@@ -9,6 +9,7 @@ target_compile_definitions(normjit_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_AS
 # Runs ops on the target under test.
 add_library(normjit_test_support STATIC support/random_chain.cpp support/random_op.cpp support/target.cpp)
 target_link_libraries(normjit_test_support PUBLIC normjit_test_main normjit_harness)
+normjit_precompile_headers(normjit_test_support)
 
 # Builds a doctest program out of SOURCES (patterns), linked to the runtime's internals and to
 # LIBRARIES.
@@ -18,6 +19,8 @@ function(normjit_test_program name)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE normjit_test_main ${arg_LIBRARIES} normjit_runtime)
   add_dependencies(${name} normjit_plugins)
+  target_compile_options(${name} PRIVATE -fPIC)
+  target_precompile_headers(${name} REUSE_FROM normjit_test_support)
 endfunction()
 
 include(support/Suites.cmake)
