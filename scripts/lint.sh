@@ -22,7 +22,11 @@ matching '\.(c|cpp|h|hpp)$' | xargs -r clang-format-22 --dry-run --Werror || sta
 
 # It checks a header with the sources that include it.
 say clang-tidy
-tidy=(clang-tidy-22 -p "$BUILD_DIR" --quiet --extra-arg=-Wno-{unknown-warning-option,ignored-gch})
+# The stable algorithms of GCC 12's library call a function that it has itself deprecated.
+tidy=(
+  clang-tidy-22 -p "$BUILD_DIR" --quiet
+  --extra-arg=-Wno-{unknown-warning-option,ignored-gch,deprecated-declarations}
+)
 matching '\.c$' | xargs -r -n 1 "${tidy[@]}" || status=1
 # One precompiled header serves all sources, although their flags differ.
 headers=$BUILD_DIR/common_headers.pch

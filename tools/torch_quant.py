@@ -39,8 +39,8 @@ def _fp4(values: Tensor) -> Tensor:
     size = values.abs()
     # The code grows by two, one and a half for each unit of the value.
     codes = torch.minimum(torch.minimum(2 * size, size + 2), size / 2 + 4).round().clamp(max=7)
-    signed: Tensor = codes.int() + 8 * (values.view(torch.int32) < 0)
-    pairs = signed.flatten(1).unflatten(1, (-1, 2))
+    signed = codes.int() + 8 * (values.view(torch.int32) < 0)
+    pairs: Tensor = signed.flatten(1).unflatten(1, (-1, 2))
     return (pairs[..., 0] + 16 * pairs[..., 1]).to(torch.uint8)
 
 

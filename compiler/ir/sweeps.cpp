@@ -109,22 +109,6 @@ std::vector<Value> crossing_values(const Program& program, const std::vector<Val
   return crossing;
 }
 
-int64_t most_live_values(const Program& program) {
-  const std::vector<Sweep> sweeps = plan_sweeps(program, crossing_values(program));
-  // From the last sweep back: a value lives from where it is saved to where it is last restored.
-  std::set<Value> live;
-  int64_t most = 0;
-  for (size_t index = sweeps.size(); index-- > 0;) {
-    const Sweep& sweep = sweeps[index];
-    for (const Value value : sweep.saved) {
-      live.erase(value);
-    }
-    live.insert(sweep.restored.begin(), sweep.restored.end());
-    most = std::max<int64_t>(most, std::ssize(live));
-  }
-  return most;
-}
-
 std::vector<Sweep> plan_sweeps(const Program& program, const std::vector<Value>& kept) {
   return plan(program, [&](Value value) { return std::ranges::count(kept, value) > 0; });
 }

@@ -34,9 +34,6 @@ std::vector<Value> group_results(const Program& program);
 std::vector<Value> crossing_values(const Program& program,
                                    const std::vector<Value>& kept_groups = {});
 
-// The most of those that wait for a later sweep at one time.
-int64_t most_live_values(const Program& program);
-
 // The values in `kept`, some or all of crossing_values(), are evaluated once. A later sweep that
 // needs any other value evaluates it again. `kept` may also have all of group_results(). Those then
 // end a sweep, as row reductions do.

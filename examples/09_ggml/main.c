@@ -11,7 +11,7 @@
 enum { HIDDEN = 4096 };
 
 /* A type of weights, and the format of the activations that its dot product wants. */
-struct pairing {
+struct Pairing {
   enum ggml_type weights;
   const char* format;
 };
@@ -57,7 +57,7 @@ static double expected_product(enum ggml_type type, const void* weight_blocks, c
   return product / sqrt((squares / HIDDEN) + 1e-5);
 }
 
-static bool multiply(struct pairing pairing, const float* x, const float* gain,
+static bool multiply(struct Pairing pairing, const float* x, const float* gain,
                      const float* weights) {
   /* No format here takes two bytes for an element. */
   alignas(64) static char weight_blocks[2 * HIDDEN];
@@ -88,7 +88,7 @@ int main(void) {
   }
 
   ggml_cpu_init();
-  const struct pairing pairings[] = {
+  const struct Pairing pairings[] = {
       {GGML_TYPE_Q4_0, "q8_0"}, {GGML_TYPE_Q5_1, "q8_1"}, {GGML_TYPE_Q4_K, "q8_k"}};
   bool all_match = true;
   for (size_t index = 0; index < sizeof pairings / sizeof pairings[0]; ++index) {

@@ -9,7 +9,6 @@
 #include "compiler/targets/template.h"
 #include "tests/support/random_chain.h"
 #include "tests/support/random_op.h"
-#include "tests/support/recipes.h"
 
 namespace nj {
 namespace {
@@ -109,16 +108,6 @@ TEST_CASE("any op writes each output in one pass, and cuts into sweeps that can 
       }
     }
   }
-}
-
-TEST_CASE("the values that wait for a later sweep are counted") {
-  const auto count = [](const char* members) {
-    const Op op = parse_op_text(fmt::format(R"({{"hidden": 64, {}}})", members));
-    return ir::most_live_values(ops::lower(op).back().program);
-  };
-  CHECK(count(R"("dtype": "f32", "steps": [{"act": "silu"}, {"store": "y"}])") == 0);
-  CHECK(count(testing::kSandwich) == 1);
-  CHECK(count(testing::kThreeLiveValues) == 3);
 }
 
 TEST_CASE("templates escape nothing, and indent the lines of a value") {

@@ -5,7 +5,7 @@
 
 namespace nj {
 
-Expectations short_form_reference(const Op& op, int64_t rows, const Data& inputs);
+Expectations short_form_reference(const Op& description, int64_t rows, const Data& inputs);
 std::vector<Statistics> short_form_statistics(const Op& op, int64_t rows, const Data& inputs);
 
 }  // namespace nj

@@ -70,7 +70,7 @@ class CpuExecutable final : public Executable {
 
  private:
   bool needs_partials(int64_t rows) const {
-    return partial_bytes_ > 0 && !(rows == 1 && stores_lone_sums_);
+    return partial_bytes_ > 0 && (rows != 1 || !stores_lone_sums_);
   }
 
   // A kernel's batches and its pipeline end with the inner axis.
