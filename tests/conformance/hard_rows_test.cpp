@@ -7,6 +7,7 @@
 
 #include "tests/support/target.h"
 #include "tools/harness/numbers.h"
+#include "tools/harness/reference.h"
 
 namespace nj::testing {
 namespace {
@@ -73,6 +74,23 @@ TEST_CASE("LayerNorm of a constant row of any size is exactly zero") {
       CHECK(std::ranges::count(y, 0) == std::ssize(y));
       CHECK((outputs.at(Operand::mean).values() == levels));
     }
+  }
+}
+
+// The mean of row 172 is 1e-7 of its spread, and so is one of its elements.
+TEST_CASE("a mean near zero costs LayerNorm no more than f32's last bit of the spread") {
+  const Op op = make_op(2384, R"("norm": "layer", "dtype": "bf16", "weight": false,
+      "dtypes": {"residual": "f32", "gate": "f16"}, "residual": true, "gate": "before")");
+  if (!supported(op)) {
+    return;
+  }
+  const Data inputs = take_row(random_inputs(op, 173, {.seed = 2}), 172);
+  const Expected expected = reference(op, 1, inputs).at(Operand::y);
+  const std::vector<double> y = launch(op, 1, inputs).at(Operand::y).values();
+  REQUIRE(std::ranges::min(expected.sizes.values()) < 3e-7);
+  for (size_t column = 0; column < y.size(); ++column) {
+    const double usual = 2 * step_at(DType::bf16, expected.sizes.values()[column]);
+    CHECK(std::abs(y[column] - expected.values.values()[column]) <= usual + 0x1p-24);
   }
 }
 
