@@ -50,6 +50,8 @@ def _settle_threads() -> None:
             while _is_running(thread):
                 if time.perf_counter() > deadline:
                     raise RuntimeError("a worker does not go to sleep: is the machine overloaded?")
+    # The caller stays where it is. Were it pinned, normjit would take that for the process's limit.
+    os.sched_setaffinity(0, PROCESSORS)
 
 
 class Timer:
