@@ -1,5 +1,6 @@
 // The code that each level of processor gets.
 #include <doctest/doctest.h>
+#include <fmt/core.h>
 
 #include <sstream>
 
@@ -33,6 +34,17 @@ TEST_CASE("bf16 is rounded with masks on AVX-512, and by the processor on Arm wi
   CHECK_FALSE(contains(avx512, "vpinsrw"));  // The tail is one masked load.
   CHECK(contains(emit(request_for(op, "cpu:aarch64-bf16"), "asm"), "bfcvtn2"));
   CHECK_FALSE(contains(emit(request_for(op, "cpu:aarch64"), "asm"), "bfcvt"));
+}
+
+// LLVM may drop the hint, and the results would not show it.
+TEST_CASE("every plain type has non-temporal stores on every x86 level") {
+  for (const char* target : {"cpu:x86-64", "cpu:x86-64-v3", "cpu:x86-64-v4"}) {
+    for (const char* dtype : {"f16", "bf16", "f32", "f64", "c64", "c128"}) {
+      const Op op = make_op(4096, fmt::format(R"("norm": "rms", "dtype": "{}")", dtype));
+      INFO(std::string(target), " ", std::string(dtype));
+      CHECK(contains(emit(request_for(op, target), "asm"), "movnt"));
+    }
+  }
 }
 
 TEST_CASE("vectors that are spilled to the stack are aligned") {

@@ -291,11 +291,12 @@ Val ChunkAccess::encode_in_column_order(const Vals& parts, DType dtype) {
 }
 
 // LLVM would merge the conversion to f16 into each store of its result. Zen 3 takes twice as long
-// over that form, and a value that is stored twice would be converted twice.
+// over that form, and a value that is stored twice would be converted twice. The fence's
+// type is f32, because on AVX-512 LLVM turns a non-temporal store of f16 into an ordinary one.
 Val ChunkAccess::keep_in_registers(const Val& encoded) {
   const auto fence = [&](int64_t first) {
     const Val half = writer_.slice(encoded, first, encoded.type.lanes / 2);
-    const Val floats = writer_.cast("llvm.bitcast", half, {"f16", half.type.lanes});
+    const Val floats = writer_.cast("llvm.bitcast", half, {"f32", half.type.lanes / 2});
     const Val fenced = writer_.define(
         floats.type,
         fmt::format(R"(llvm.call_intrinsic "llvm.arithmetic.fence"({0}) : ({1}) -> {1})",
