@@ -31,6 +31,9 @@ constexpr int64_t kMaxForcedChunks = 32;
 // Past so many operations for each byte that it moves, a kernel is close to its issue rate.
 constexpr double kBusyOperationsPerByte = 4;
 
+// ptxas keeps the addresses of a staged row's chunks from row to row, and may spill past this.
+constexpr int64_t kSafeStagedRegisters = 192;
+
 constexpr int64_t kMaxWorkspaceBytes = int64_t{64} << 20;
 
 int64_t power_of_two_above(int64_t value) {
@@ -136,7 +139,7 @@ class Planner {
  private:
   // Greater is better, and each member counts before those after it.
   using Merit =
-      std::tuple<bool, bool, bool, bool, bool, int64_t, int64_t, bool, bool, int64_t, double>;
+      std::tuple<bool, bool, bool, bool, bool, bool, int64_t, int64_t, bool, bool, int64_t, double>;
 
   struct Best {
     std::optional<Merit> merit;
@@ -156,8 +159,10 @@ class Planner {
     const int64_t wanted = has_sums_ ? kWantedBytesInFlight / 2 : kWantedBytesInFlight;
     const bool fits_unaligned =
         base_.chunk_columns == 1 || footprint_of(program_, schedule, false).resident_blocks > 0;
+    const bool has_margin =
+        schedule.staging == Staging::registers || taken.registers <= kSafeStagedRegisters;
     return Merit(taken.resident_blocks > 0, fits_unaligned, reads_once, schedule.sums_in_registers,
-                 overlaps || !reads_once, std::min(taken.bytes_in_flight(), wanted),
+                 has_margin, overlaps || !reads_once, std::min(taken.bytes_in_flight(), wanted),
                  -schedule.cluster_blocks, schedule.staging == Staging::registers,
                  schedule.loads_early, std::min(taken.bytes_in_flight(), kWantedBytesInFlight),
                  -cost(schedule));
@@ -191,10 +196,12 @@ class Planner {
     // A thread alone would use only half of each sector that it touches.
     const int64_t fewest =
         std::max<int64_t>(least_threads_, program_.width > base_.chunk_columns ? 2 : 1);
+    // A cluster is for rows that would give each of its blocks plenty to do. Column sums add to
+    // that.
+    const int64_t least_slice = kWideBlockThreads * base_.wide_columns / (has_sums_ ? 2 : 1);
     Best best;
     for (int64_t blocks = 1; blocks <= most_cluster_blocks(); blocks *= 2) {
-      // A cluster is for rows that would give each of its blocks plenty to do.
-      if (blocks > 1 && program_.width < blocks * kWideBlockThreads * base_.wide_columns) {
+      if (blocks > 1 && program_.width < blocks * least_slice) {
         break;
       }
       for (int64_t threads = blocks > 1 ? kSmallBlockThreads : fewest;
