@@ -16,6 +16,7 @@ class DenseKernel {
   // For the device of `like`. The op must have no parts.
   DenseKernel(const std::string& op, const Array& like);
 
+  const Location& location() const { return location_; }
   const std::vector<OperandSpec>& operands() const { return kernel_->code.operands; }
 
   // `objects` follow the operands, and `first` views the first of them. Null outputs are replaced

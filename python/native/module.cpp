@@ -31,6 +31,7 @@ Object create_module() {
   bind_npu_operators(module);
   bind_model(module);
   bind_norm_shortcut(module);
+  bind_operator_shortcut(module);
   bind_plain_array(module);
   bind_shortcut(module);
   stop_callers_at_exit();

@@ -18,6 +18,7 @@ void bind_operators(PyObject* module);
 void bind_npu_operators(PyObject* module);
 void bind_model(PyObject* module);
 void bind_norm_shortcut(PyObject* module);
+void bind_operator_shortcut(PyObject* module);
 void bind_plain_array(PyObject* module);
 void bind_shortcut(PyObject* module);
 

@@ -92,6 +92,46 @@ def test_opcheck_on_random_chains(seed, device):
     torch.library.opcheck(torch.ops.normjit._kernel_into.default, (kernel._text, values, outputs))
 
 
+@pytest.mark.parametrize("op", [ADD_NORM, ADD_NORM | {"stats": "output"}, QUANTIZED])
+def test_the_operator_gives_a_kernels_bits_for_any_layout(op, device):
+    dense = operands(2, 3, device=device)
+    layouts = [
+        dense,
+        dense | {"x": dense["x"].transpose(0, 1).contiguous().transpose(0, 1)},
+        dense | {"weight": torch.randn(256, device=device)[::2]},
+        operands(device=device),
+        operands(0, device=device),
+    ]
+    text, kernel = Kernel(op)._text, normjit.Kernel(op, device)
+    for inputs in layouts:
+        expected = [*kernel(**inputs)]
+        given = [torch.zeros_like(each) for each in expected]
+        torch.ops.normjit._kernel_into(text, [*inputs.values()], given)
+        allocated = torch.ops.normjit._kernel(text, [*inputs.values()])
+        torch.testing.assert_close([allocated, given], [expected, expected], rtol=0, atol=0)
+
+
+def test_the_operator_refuses_bad_operands_after_good_ones():
+    text, (x, residual, weight) = Kernel(ADD_NORM)._text, operands(3).values()
+    torch.ops.normjit._kernel(text, [x, residual, weight])
+    with pytest.raises(TypeError, match="weight"):
+        torch.ops.normjit._kernel(text, [x, residual])
+    for bad in (weight.double(), weight[:64]):
+        with pytest.raises(normjit.ArgumentError, match="weight"):
+            torch.ops.normjit._kernel(text, [x, residual, bad])
+    y = torch.zeros_like(x)
+    with pytest.raises(normjit.ArgumentError, match="overlap"):
+        torch.ops.normjit._kernel_into(text, [x, residual, weight], [y, y])
+    assert not y.any()
+
+
+def test_the_operator_allocates_no_cache():
+    steps = [{"norm": "rms"}, {"store": "cache", "at": "slots"}]
+    text = Kernel({"hidden": 8, "dtype": "f32", "steps": steps})._text
+    with pytest.raises((TypeError, normjit.ArgumentError), match="cache"):
+        torch.ops.normjit._kernel(text, [torch.randn(1, 8), torch.tensor([5])])
+
+
 def test_inputs_that_split_the_rows_in_different_places():
     steps = [{"mul": name, "per": "column"} for name in "abc"] + [{"store": "y"}]
     kernel = Kernel({"hidden": 4, "dtype": "f64", "steps": steps})

@@ -41,6 +41,10 @@ class Shortcut:
     def run(self, settings: object, operands: dict[str, Any], /) -> Outputs | None: ...
 
 @final
+class OperatorShortcut:
+    def run(self, op: str, tensors: list[Any], /) -> list[Any] | None: ...
+
+@final
 class NormShortcut:
     def expect(
         self, attributes: dict[str, Any], parameter_names: tuple[str, ...], argument_count: int, /

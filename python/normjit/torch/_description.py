@@ -73,6 +73,11 @@ def compiled(text: str, target: str) -> _native.Kernel:
     return _native.Kernel(text, target)
 
 
+@functools.lru_cache(_REMEMBERED)
+def operator_shortcut(text: str) -> _native.OperatorShortcut | None:
+    return None if "parts" in describe(text).op else _native.OperatorShortcut()
+
+
 def has_kernels(tensor: torch.Tensor) -> bool:
     return tensor.is_cpu or tensor.is_cuda or tensor.device.type == "npu"
 

@@ -19,6 +19,7 @@ from normjit.torch._description import (
     describe,
     input_names,
     kernel_for,
+    operator_shortcut,
     output_names,
     stores_at_slots,
 )
@@ -53,8 +54,10 @@ def _by_name(text: str, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
     return dict(zip(describe(text).operands, tensors, strict=False))
 
 
-def _launch(text: str, inputs: Sequence[Tensor]) -> list[Tensor]:
-    return list(kernel_for(text, inputs[0])(**_by_name(text, inputs)))
+def _launch(text: str, inputs: list[Tensor]) -> list[Tensor]:
+    shortcut = operator_shortcut(text)
+    outputs = None if shortcut is None else shortcut.run(text, inputs)
+    return outputs or list(kernel_for(text, inputs[0])(**_by_name(text, inputs)))
 
 
 def _launch_into(text: str, inputs: list[Tensor], outputs: list[Tensor]) -> None:
