@@ -20,7 +20,7 @@ def contenders(rows: int) -> dict[str, tuple[Work, Work]]:
     kernel = normjit.torch.Kernel({"norm": "rms", "hidden": HIDDEN, "dtype": "bf16", "eps": EPS})
     theirs, ours = torch.ops._C, normjit.compat.vllm
     their_norm, their_add_norm = theirs.rms_norm, theirs.fused_add_rms_norm
-    operator, text = torch.ops.normjit._kernel.default, kernel._text
+    operator, text = torch.ops.normjit._kernel_no_grad.default, kernel._text
 
     def given() -> None:
         their_norm(y, x, weight, EPS)

@@ -88,6 +88,7 @@ def test_opcheck_on_random_chains(seed, device):
     kernel = Kernel(op)
     torch.library.opcheck(torch.ops.normjit._kernel.default, (kernel._text, [*inputs.values()]))
     values = [each.detach() for each in inputs.values()]
+    torch.library.opcheck(torch.ops.normjit._kernel_no_grad.default, (kernel._text, values))
     outputs = [torch.zeros_like(each) for each in kernel(**inputs)]
     torch.library.opcheck(torch.ops.normjit._kernel_into.default, (kernel._text, values, outputs))
 
@@ -161,6 +162,22 @@ def test_stored_values_beside_a_quantized_one_have_gradients():
         Kernel(QUANTIZED)(**inputs).sum.sum(), (inputs["x"], inputs["weight"]), allow_unused=True
     )
     assert (dx.unique().tolist(), dweight) == ([1], None)
+
+
+def test_a_graph_traced_without_gradients_can_be_trained_later():
+    module, inputs = Caller(ADD_NORM), tuple(operands(3).values())
+    torch._dynamo.reset()
+    compiled = torch.compile(module, backend="aot_eager", fullgraph=True)
+    with torch.no_grad():
+        torch.testing.assert_close(compiled(*inputs), module(*inputs), rtol=0, atol=0)
+        exported = [
+            torch.export.export(module, inputs, strict=strict).module() for strict in (False, True)
+        ]
+    leaves = [each.clone().requires_grad_() for each in inputs]
+    expected = torch.autograd.grad(module(*leaves)[0].sin().sum(), leaves)
+    for form in (compiled, *exported):
+        gradients = torch.autograd.grad(form(*leaves)[0].sin().sum(), leaves)
+        torch.testing.assert_close(gradients, expected, rtol=0, atol=0)
 
 
 def traced_forms(module, example):

@@ -37,6 +37,8 @@ for _reference in weakref.getweakrefs(library):
 
 for _schema in (
     "_kernel(str op, Tensor[] inputs) -> Tensor[]",
+    # The same without autograd's rule, which is Python code and would run in every call.
+    "_kernel_no_grad(str op, Tensor[] inputs) -> Tensor[]",
     "_kernel_into(str op, Tensor[] inputs, Tensor(a!)[] outputs) -> ()",
     # Allocates the outputs that are not given. `names` has those of the given ones.
     "_empty_outputs(str op, Tensor[] inputs, str names, Tensor[] given) -> Tensor[]",
@@ -44,6 +46,7 @@ for _schema in (
     library.define(_schema, tags=torch.Tag.pt2_compliant_tag)
 
 _kernel = torch.ops.normjit._kernel.default
+_kernel_no_grad = torch.ops.normjit._kernel_no_grad.default
 _kernel_into = torch.ops.normjit._kernel_into.default
 _empty_outputs = torch.ops.normjit._empty_outputs.default
 _backward_shortcut = _native.Shortcut()
@@ -175,12 +178,13 @@ class _Transformed(torch.autograd.Function):
         return None, *gradients(ctx.text, ctx.saved_tensors, needed, incoming, _apply)
 
 
-library.impl("_kernel", _launch, "CompositeExplicitAutograd")
+for _operator in (_kernel, _kernel_no_grad):
+    library.impl(_operator, _launch, "CompositeExplicitAutograd")
+    torch.library.register_fake(_operator, _launch_fake, lib=library)
+    torch.library.register_vmap(_operator, _launch_each_sample, lib=library)
 library.impl("_kernel_into", _launch_into, "CompositeExplicitAutograd")
 library.impl("_empty_outputs", _allocate, "CompositeImplicitAutograd")
-torch.library.register_fake(_kernel, _launch_fake, lib=library)
 torch.library.register_fake(_kernel_into, _launch_fake_into, lib=library)
-torch.library.register_vmap(_kernel, _launch_each_sample, lib=library)
 torch.library.register_autograd(
     _kernel, _differentiate_operator, setup_context=_save_for_operator, lib=library
 )
@@ -204,6 +208,8 @@ def _apply(text: str, inputs: list[Tensor], twin: Twin | None = None) -> Sequenc
         _check_for_dispatcher(input_names(text), inputs)
         if not torch.compiler.is_compiling() and _state.is_transformed():
             outputs = _Transformed.apply(text, *inputs)
+        elif _state.compiles_without_gradients():
+            outputs = _kernel_no_grad(text, inputs)
         else:
             outputs = _kernel(text, inputs)
     elif _state.records_gradients(inputs):

@@ -60,6 +60,15 @@ def records_gradients(tensors: Iterable[Tensor]) -> bool:
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
+def compiles_without_gradients() -> bool:
+    """Whether a graph is being traced that will only ever run without gradients.
+
+    torch.compile traces again when the mode changes, but an exported graph may be trained later.
+    """
+    is_compiling = torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
+    return is_compiling and not torch.is_grad_enabled()
+
+
 def is_transformed() -> bool:
     """Whether one of torch.func's transforms is under way."""
     return torch._C._are_functorch_transforms_active()
