@@ -28,18 +28,25 @@ constexpr auto kLayerArchitectures =
 
 constexpr auto kNormsOfSums = std::to_array<std::string_view>(
     {"attn_norm", "ffn_norm", "output_norm", "attn_output_norm", "layer_output_norm"});
+constexpr auto kOtherNorms = std::to_array<std::string_view>(
+    {"token_embd_norm", "attn_q_norm", "attn_k_norm", "attn_q_a_norm", "attn_kv_a_norm",
+     "post_attention_norm", "post_ffw_norm", "nextn.enorm", "nextn.hnorm",
+     "nextn.shared_head_norm"});
 constexpr auto kAttentionReaders = std::to_array<std::string_view>(
     {"attn_qkv", "attn_q", "attn_k", "attn_v", "attn_q_a", "attn_kv_a_mqa"});
 constexpr auto kFeedForwardReaders = std::to_array<std::string_view>(
     {"ffn_gate", "ffn_up", "ffn_gate_inp", "ffn_gate_exps", "ffn_up_exps", "ffn_gate_up_exps",
      "ffn_gate_shexp", "ffn_up_shexp", "ffn_gate_inp_shexp"});
 
+constexpr std::string_view kUseConfig =
+    "Use the config.json of the model that it was converted from";
+
 // Values of ggml's enum of types.
 constexpr uint32_t kF32 = 0;
 constexpr uint32_t kF16 = 1;
 constexpr uint32_t kBF16 = 30;
-// Q4_0, Q5_0, Q8_0, IQ4_NL, MXFP4 and NVFP4.
-constexpr auto kWantQ80 = std::to_array<uint32_t>({2, 6, 8, 20, 39, 40});
+// Q4_0, Q5_0, Q8_0, IQ4_NL, MXFP4, NVFP4, Q1_0 and Q2_0.
+constexpr auto kWantQ80 = std::to_array<uint32_t>({2, 6, 8, 20, 39, 40, 41, 42});
 // Q4_1, Q5_1 and Q8_1.
 constexpr auto kWantQ81 = std::to_array<uint32_t>({3, 7, 9});
 // The K-quants, and the other IQ and TQ types.
@@ -90,7 +97,7 @@ class Lister {
     for (const GgufTensor& tensor : header.tensors) {
       tensors_.emplace(tensor.name, &tensor);
       if (tensor.name.ends_with(kWeight) && tensor.name.find("norm") != std::string::npos) {
-        norms_.push_back(name_of_weight(tensor.name));
+        norms_.push_back(name_of_norm(tensor.name));
       }
     }
     if (norms_.empty()) {
@@ -131,13 +138,18 @@ class Lister {
   static constexpr std::string_view kWeight = ".weight";
   static constexpr std::string_view kBlock = "blk.";
 
-  static Name name_of_weight(const std::string& tensor) {
+  static Name name_of_norm(const std::string& tensor) {
     if (std::ranges::any_of(tensor, [](char letter) { return letter < ' ' || letter > '~'; })) {
       reject("the GGUF header is corrupt: a norm's name is not printable ASCII");
     }
     const std::string stem = tensor.substr(0, tensor.size() - kWeight.size());
     const size_t end = stem.starts_with(kBlock) ? stem.find('.', kBlock.size()) + 1 : 0;
-    return {.block = stem.substr(0, end), .role = stem.substr(end)};
+    Name name{.block = stem.substr(0, end), .role = stem.substr(end)};
+    // "norm" in a name proves nothing: mistral3's ffn_norm_ada_up is a matrix.
+    if (!is_among(name.role, kNormsOfSums) && !is_among(name.role, kOtherNorms)) {
+      reject("the GGUF tensor {} is not a known norm's weight. {}", quote(tensor), kUseConfig);
+    }
+    return name;
   }
 
   static std::string next_block(const std::string& block) {
@@ -271,10 +283,8 @@ std::string architecture_of(const GgufHeader& header) {
   }
   const std::string& name = found->second.as_string("general.architecture");
   if (!is_among(name, kRmsArchitectures) && !is_among(name, kLayerArchitectures)) {
-    reject(
-        "the GGUF architecture {} is not known to show all of its norms in its tensors. Use the "
-        "config.json of the model that it was converted from",
-        quote(name));
+    reject("the GGUF architecture {} is not known to show all of its norms in its tensors. {}",
+           quote(name), kUseConfig);
   }
   return name;
 }

@@ -95,6 +95,23 @@ def test_fusions_add_the_blocks_that_the_next_matrices_want(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("kind", [Type.Q1_0, Type.Q4_0, Type.IQ4_NL, Type.MXFP4, Type.NVFP4])
+def test_matrices_that_want_q8_0(tmp_path, kind):
+    path = write(tmp_path / "model.gguf", types=dict.fromkeys((*MATRICES, "token_embd"), kind))
+    ops = normjit.model(path, fusions=True)
+    assert {op["quant"]["format"] for _, op in ops if "quant" in op} == {"q8_0"}
+
+
+@pytest.mark.parametrize("architecture", ["deepseek2", "glm4moe", "exaone4", "olmo2", "gpt-oss"])
+def test_every_norm_that_the_gguf_package_names_for_an_architecture(tmp_path, architecture):
+    key = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
+    names = [gguf.TENSOR_NAMES[tensor] for tensor in gguf.MODEL_TENSORS[key]]
+    roles = [name.split(".", 2)[2] for name in names if name.startswith("blk.") and "norm" in name]
+    ops = normjit.model(write(tmp_path / "model.gguf", architecture, dict.fromkeys(roles, WIDTH)))
+    listed = {site for sites, _ in ops for site in sites}
+    assert listed == {"output_norm", *(f"blk.N.{role}" for role in roles)}
+
+
 def test_gemmas_sandwiches_end_in_blocks_too(tmp_path):
     ops = normjit.model(write(tmp_path / "model.gguf", "gemma3", GEMMA3), fusions=True)
     chains = [(sites, op["steps"][-1]) for sites, op in ops if "steps" in op]
@@ -183,3 +200,5 @@ def test_what_a_header_does_not_show_is_not_guessed(tmp_path):
         normjit.model(write(tmp_path / "a.gguf", eps=None))
     with pytest.raises(normjit.Error, match=r'"mamba2" is not known .* config\.json'):
         normjit.model(write(tmp_path / "b.gguf", "mamba2"))
+    with pytest.raises(normjit.Error, match=r'"blk.0.ffn_norm_ada_up.weight" .* config\.json'):
+        normjit.model(write(tmp_path / "c.gguf", "mistral3", LLAMA | {"ffn_norm_ada_up": 32}))
