@@ -83,6 +83,10 @@ def test_every_load_follows_the_dependent_launch_wait_at_once(case, toolchain):
         (Case("add_layer_backward", 20480), "sm_120", "mlir"),
         (Case("sandwich_backward", 5376), "sm_100", "mlir"),
         (Case("modulation_backward", 3072), "sm_90", "nvrtc"),
+        (Case("modulation_backward", 32), "sm_80", "mlir"),
+        (Case("modulation_backward", 7168), "sm_80", "mlir"),
+        (Case("modulation", 1152), "sm_120", "mlir"),
+        (Case("sandwich", 19456), "sm_90", "nvrtc"),
     ],
     ids=str,
 )

@@ -10,7 +10,8 @@ from machine_code.counts import MULTIPROCESSORS, count, count_copy
 from machine_code.cubin import compile_passes
 
 TOOLCHAINS = ("nvrtc", "mlir")
-SPILL_KINDS = [kind for kind in KINDS if kind in ("add_rms", "layer") or "backward" in kind]
+SPILL_KINDS = ["add_rms", "layer", "sandwich", "modulation"]
+SPILL_KINDS += [kind for kind in KINDS if "backward" in kind]
 SPILL_WIDTHS = (*MODEL_WIDTHS, *range(16384, 20481, 1024))
 HEADINGS = ("an element", "by MLIR", "a byte", *BUDGETS, "registers", "spilled", "occupancy", "KiB")
 

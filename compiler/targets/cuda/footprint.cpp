@@ -104,12 +104,16 @@ class RegisterEstimate {
     int64_t waiting = 0;
     for (size_t later = sweep + 1; schedule_.loads_early && later < schedule_.sweeps.size();
          ++later) {
-      waiting += schedule_.thread_chunks * loads(later);
+      waiting += schedule_.thread_chunks * (loads(later) + rounded_early(later));
     }
     int64_t working = (sweep > 0 ? late_chunks(program_, schedule_) : stretch) * loads(sweep);
     if (schedule_.staging != Staging::registers) {
       working = needs_whole_stretch(sweep) ? std::max(working, stretch * real_) : working;
       working += restored(sweep);
+      // Ahead of a reduction, ptxas reads back a whole stretch at once.
+      if (sweep > 0 && stretch > 1 && !schedule_.sweeps[sweep].reductions.empty()) {
+        working += ((stretch - 1) * restored(sweep)) + kLateLoadRegisters;
+      }
     }
     working += sweep > 0 && late_chunks(program_, schedule_) < stretch ? kLateLoadRegisters : 0;
     const bool has_moments =
@@ -144,6 +148,18 @@ class RegisterEstimate {
       }
     }
     return registers;
+  }
+
+  // A row within a warp has no barrier, so ptxas widens and rounds columns during the shuffles.
+  int64_t rounded_early(size_t sweep) const {
+    int64_t registers = 0;
+    for (const Value value : schedule_.sweeps[sweep].body) {
+      const ir::Node& node = program_[value];
+      if (node.kind == Kind::round && node.shape == ir::Shape::column) {
+        registers += real_ - chunk_registers(schedule_, node.dtype);
+      }
+    }
+    return schedule_.row_threads <= kWarpThreads ? registers : 0;
   }
 
   int64_t restored(size_t sweep) const {

@@ -138,8 +138,8 @@ class Planner {
 
  private:
   // Greater is better, and each member counts before those after it.
-  using Merit =
-      std::tuple<bool, bool, bool, bool, bool, bool, int64_t, int64_t, bool, bool, int64_t, double>;
+  using Merit = std::tuple<bool, bool, bool, bool, int64_t, bool, int64_t, int64_t, bool, bool,
+                           int64_t, double>;
 
   struct Best {
     std::optional<Merit> merit;
@@ -159,13 +159,15 @@ class Planner {
     const int64_t wanted = has_sums_ ? kWantedBytesInFlight / 2 : kWantedBytesInFlight;
     const bool fits_unaligned =
         base_.chunk_columns == 1 || footprint_of(program_, schedule, false).resident_blocks > 0;
-    const bool has_margin =
-        schedule.staging == Staging::registers || taken.registers <= kSafeStagedRegisters;
+    const int64_t risky_registers =
+        schedule.staging == Staging::registers
+            ? 0
+            : std::max<int64_t>(taken.registers - kSafeStagedRegisters, 0);
     return Merit(taken.resident_blocks > 0, fits_unaligned, reads_once, schedule.sums_in_registers,
-                 has_margin, overlaps || !reads_once, std::min(taken.bytes_in_flight(), wanted),
-                 -schedule.cluster_blocks, schedule.staging == Staging::registers,
-                 schedule.loads_early, std::min(taken.bytes_in_flight(), kWantedBytesInFlight),
-                 -cost(schedule));
+                 -risky_registers, overlaps || !reads_once,
+                 std::min(taken.bytes_in_flight(), wanted), -schedule.cluster_blocks,
+                 schedule.staging == Staging::registers, schedule.loads_early,
+                 std::min(taken.bytes_in_flight(), kWantedBytesInFlight), -cost(schedule));
   }
 
   // Threads past the end of the row cost as much as any. Fewer chunks than usual leave more of a

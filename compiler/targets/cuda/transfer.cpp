@@ -29,6 +29,14 @@ class Guard {
     return exists() ? Lines{fmt::format(".reg .pred p; setp.ne.b32 p, ${}, 0;", number)} : Lines{};
   }
 
+  // Fills the numbered registers that guarded loads will write. One that a load may leave as it was
+  // would count as in use from the kernel's start.
+  void set_defaults(std::string_view move, int64_t count, int bits, Lines& lines) const {
+    for (int64_t number = 0; exists() && number < count; ++number) {
+      lines.push_back(fmt::format("{}{}, {};", move, number, bits));
+    }
+  }
+
   std::vector<Term> after(std::vector<Term> inputs) const {
     if (exists()) {
       inputs.push_back(flag_);
@@ -57,11 +65,8 @@ class Transfer {
 
   Lines load(const Guard& guard) const {
     Lines lines = guard.first_lines(words_ + 1);
-    for (int64_t word = 0; guard.exists() && word < words_; ++word) {
-      // All ones is a NaN in every floating type.
-      lines.push_back(fmt::format("mov.b32 ${}, {};", word, access_.defaults_to_nan ? -1 : 0));
-    }
     if (!is_narrow() || pieces_ == 1) {
+      guard.set_defaults("mov.b32 $", words_, default_bits(), lines);
       for (int64_t piece = 0; piece < pieces_; ++piece) {
         lines.push_back(fmt::format("{}ld.{} {}, {};", guard.prefix(), modifiers(), words(piece),
                                     address(piece)));
@@ -104,6 +109,8 @@ class Transfer {
  private:
   bool is_shared() const { return pointer_.type == Type::shared; }
   bool is_narrow() const { return access_.bytes < kWordBytes; }
+  // All ones is a NaN in every floating type.
+  int default_bits() const { return access_.defaults_to_nan ? -1 : 0; }
 
   std::string modifiers() const {
     return fmt::format("{}.{}", is_shared() ? "shared" : "global", type());
@@ -116,13 +123,13 @@ class Transfer {
   // No input has a type of one byte, so narrow pieces are halves of words.
   void load_halves(const Guard& guard, Lines& lines) const {
     lines.push_back(fmt::format(".reg .b16 t<{}>;", pieces_));
+    guard.set_defaults("mov.b16 t", pieces_, default_bits(), lines);
     for (int64_t piece = 0; piece < pieces_; ++piece) {
       lines.push_back(
           fmt::format("{}ld.{} t{}, {};", guard.prefix(), modifiers(), piece, address(piece)));
     }
     for (int64_t word = 0; word < words_; ++word) {
-      lines.push_back(fmt::format("{}mov.b32 ${}, {{t{}, t{}}};", guard.prefix(), word, 2 * word,
-                                  (2 * word) + 1));
+      lines.push_back(fmt::format("mov.b32 ${}, {{t{}, t{}}};", word, 2 * word, (2 * word) + 1));
     }
   }
 
@@ -130,13 +137,13 @@ class Transfer {
   void load_shifted(const Guard& guard, Lines& lines) const {
     lines.push_back(fmt::format(".reg .b32 at, bits, t<{}>;", words_ + 1));
     lines.push_back(fmt::format("and.b32 at, ${0}, -4; shl.b32 bits, ${0}, 3;", words_));
+    guard.set_defaults("mov.b32 t", words_ + 1, default_bits(), lines);
     for (int64_t word = 0; word <= words_; ++word) {
       lines.push_back(
           fmt::format("{}ld.shared.b32 t{}, [at+{}];", guard.prefix(), word, word * kWordBytes));
     }
     for (int64_t word = 0; word < words_; ++word) {
-      lines.push_back(
-          fmt::format("{0}shf.r.wrap.b32 ${1}, t{1}, t{2}, bits;", guard.prefix(), word, word + 1));
+      lines.push_back(fmt::format("shf.r.wrap.b32 ${0}, t{0}, t{1}, bits;", word, word + 1));
     }
   }
 
@@ -200,6 +207,7 @@ void start_copy(const Term& to, const Term& from, const Term& wanted) {
     lines.push_back(fmt::format("{}cp.async.ca.shared.global [$0], [$1], 16;", guard.prefix()));
   } else {
     lines.emplace_back(".reg .b32 t<4>;");
+    guard.set_defaults("mov.b32 t", kWidestAccess / kWordBytes, 0, lines);
     lines.push_back(fmt::format("{}ld.global.v4.b32 {{t0, t1, t2, t3}}, [$1];", guard.prefix()));
     lines.push_back(fmt::format("{}st.shared.v4.b32 [$0], {{t0, t1, t2, t3}};", guard.prefix()));
   }

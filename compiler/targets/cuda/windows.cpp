@@ -66,14 +66,17 @@ void Windows::open(const std::vector<const ir::Node*>& nodes, std::span<const Ch
       least.known == most.known
           ? most
           : writer_.select(position.rank < schedule.cluster_blocks - 1, most, least);
+  // Every stretch has the same skews and edges, which ptxas would keep for a worker's whole loop.
+  const Term zero = schedule.is_persistent() ? hidden_zero() : writer_.index(0);
+  const Term first_column = position.first_column + zero;
+  lane_ = position.lane + zero;
   int64_t byte = first_byte_;
   for (const ir::Node* node : nodes) {
     const OperandType& type = writer_.program().operands[node->operand];
     const Address row = addresses_.start(node->operand);
     const Term start = writer_.let(
-        "start",
-        row.pointer + elements_before(*node, position.first_column + stretch.front().place.turn +
-                                                 stretch.front().place.offset));
+        "start", row.pointer + elements_before(*node, first_column + stretch.front().place.turn +
+                                                          stretch.front().place.offset));
     const Term begin = writer_.let("begin", skew_of(start));
     const Term shared = writer_.let(
         "window",
@@ -86,8 +89,7 @@ void Windows::open(const std::vector<const ir::Node*>& nodes, std::span<const Ch
         .end = writer_.let("end", begin + elements_before(*node, columns)),
         .exists = both(is_active_, row.exists),
         .own = writer_.let(
-            "own",
-            shared + (begin + elements_before(*node, position.lane * schedule.chunk_columns))),
+            "own", shared + (begin + elements_before(*node, lane_ * schedule.chunk_columns))),
         .least = *elements_before(*node, least).known,
         .most = *elements_before(*node, most).known};
     byte += window_bytes(type, schedule, kernel_.is_aligned);
@@ -139,11 +141,21 @@ Term Windows::at(const ir::Node& node, const Chunk& chunk) const {
   return open_.at(node.operand).own + elements_before(node, offset);
 }
 
+// A turn is 0 or 1, but ptxas cannot see that, nor take this zero for an earlier one. What depends
+// on it is worked out afresh, and holds no register until then.
+Term Windows::hidden_zero() {
+  constexpr int64_t kLongestShift = 31;
+  const Term bits = writer_.index(1 + (hidden_zeros_++ % kLongestShift));
+  const Ptx shift{.name = "shift_right", .lines = {"shr.u32 $0, $1, $2;"}};
+  return writer_.let("zero",
+                     writer_.embed(shift, {kernel_.position.turn, bits}, {.type = Type::index}));
+}
+
 // The first 16 bytes count as an edge, at any alignment.
 void Windows::for_each_vector(const Window& window, const Move& move) const {
   const int64_t size = vector_elements(window.global);
   const int64_t step = kernel_.schedule.row_threads * size;
-  const Term first = writer_.let("first_vector", (kernel_.position.lane * size) + size);
+  const Term first = writer_.let("first_vector", (lane_ * size) + size);
   const Term global = writer_.let("vectors", fixed(window.global + as_offset(first)));
   for (int64_t offset = 0; offset + size < window.most; offset += step) {
     const Term is_whole = offset + step + size <= window.least
@@ -161,7 +173,7 @@ void Windows::for_each_edge(const Window& window, const Move& move) const {
     skipped = writer_.select(window.end < size, writer_.index(0), skipped);
   }
   for (int64_t first = 0; first < 2 * size; first += kernel_.schedule.row_threads) {
-    const Term slot = kernel_.position.lane + first;
+    const Term slot = lane_ + first;
     const Term place = writer_.let("place", writer_.select(slot < size, slot, slot + skipped));
     const Term is_inside = both(window.begin + -1 < place, place < window.end);
     move(window.shared + place, window.global + as_offset(place),

@@ -45,6 +45,7 @@ class Windows {
 
   using Move = std::function<void(const Term& shared, const Term& global, const Term& wanted)>;
 
+  Term hidden_zero();
   void for_each_vector(const Window& window, const Move& move) const;
   void for_each_edge(const Window& window, const Move& move) const;
   void meet() const;
@@ -55,7 +56,9 @@ class Windows {
   Term is_active_;
   int64_t first_byte_ = 0;
   bool is_in_use_;
+  int64_t hidden_zeros_ = 0;
   int64_t first_chunk_ = 0;
+  Term lane_;
   std::map<size_t, Window> open_;
   // The edges' elements, between the two halves of filling.
   std::vector<std::function<void()>> pending_;
